@@ -1,0 +1,30 @@
+/* The calling thread's latest failure, and warnings. */
+#ifndef JF_BASE_ERROR_H
+#define JF_BASE_ERROR_H
+
+#include "jitfuse.h"
+
+enum {
+    ERROR_MESSAGE_SIZE = 1024
+};
+
+/* Records a failure for this thread and returns `status`. Arguments may include error_message(). */
+jf_status fail(jf_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+jf_status fail_memory(void);
+
+jf_status error_status(void);
+const char *error_message(void);
+
+/* One line on standard error, for a fault that the library works around. */
+void warn_user(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Returns from the enclosing function if `call` fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        jf_status tried = (call);                                                                  \
+        if (tried != JF_OK)                                                                        \
+            return tried;                                                                          \
+    } while (0)
+
+#endif

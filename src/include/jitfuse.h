@@ -1,0 +1,315 @@
+/* jitfuse: lazy arrays, fused into native kernels at run time.
+ *
+ *     jf_scope scope = jf_scope_begin();
+ *     jf_var y = jf_keep(jf_add(jf_multiply(a, b), c));
+ *     jf_scope_end(scope);
+ *     if (jf_read(y, out, sizeof out) != JF_OK)
+ *         puts(jf_last_error());
+ *     jf_release(y);
+ *
+ * Ownership. A function borrows its arguments. The handle it returns belongs to the calling
+ * thread's innermost scope, or to the caller if no scope is open.
+ *
+ * Errors. A function that fails changes no array. If it returns a jf_var, it returns an error
+ * value, which every later function passes on, so nested calls need one check. Error values need
+ * no release. Errors of shape and type arise at the call, not at evaluation.
+ *
+ * Threads. Every function may be called from any thread, on any handle.
+ *
+ * Names, broadcasting and promotion follow the Python array API standard and NumPy 2. */
+#ifndef JITFUSE_H
+#define JITFUSE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define JF_API __attribute__((visibility("default")))
+
+#define JF_MAX_DIMS 64
+
+/* A count and a list, for any pair of arguments that takes a shape or axes (C only):
+ * jf_reshape(x, JF_LIST(10, 784)). */
+#define JF_LIST(...)                                                                               \
+    (int)(sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)),                               \
+        ((const int64_t[]){__VA_ARGS__})
+
+/* In place of a count and a list of axes: jf_sum(x, JF_ALL_AXES, false). */
+#define JF_ALL_AXES -1, NULL
+
+/* A handle to an array. Using one after its release is an error, never undefined. */
+typedef struct jf_var {
+    uint64_t id;
+} jf_var;
+
+typedef struct jf_scope {
+    uint64_t id;
+} jf_scope;
+
+typedef enum jf_dtype {
+    JF_BOOL = 0, /* one byte; any value but 0 reads as true */
+    JF_INT8 = 1,
+    JF_INT16 = 2,
+    JF_INT32 = 3,
+    JF_INT64 = 4,
+    JF_UINT8 = 5,
+    JF_UINT16 = 6,
+    JF_UINT32 = 7,
+    JF_UINT64 = 8,
+    JF_FLOAT32 = 9,
+    JF_FLOAT64 = 10,
+} jf_dtype;
+
+typedef enum jf_status {
+    JF_OK = 0,
+    JF_ERROR_VALUE = 1,    /* a bad shape, size, setting or other argument */
+    JF_ERROR_TYPE = 2,     /* a dtype that the function does not take */
+    JF_ERROR_INDEX = 3,    /* a subscript out of range */
+    JF_ERROR_AXIS = 4,     /* an axis out of range */
+    JF_ERROR_OVERFLOW = 5, /* a weak integer that does not fit the array's dtype */
+    JF_ERROR_HANDLE = 6,   /* a released or invalid handle or scope */
+    JF_ERROR_MEMORY = 7,   /* no memory, or JITFUSE_MEMORY_LIMIT reached */
+    JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
+} jf_status;
+
+/* ---- Errors, handles and scopes ---- */
+
+/* JF_OK for a live array. Otherwise the error, whose message becomes jf_last_error(). */
+JF_API jf_status jf_check(jf_var x);
+
+/* The message of this thread's latest failure. Valid until its next call into jitfuse. */
+JF_API const char *jf_last_error(void);
+
+/* Opens a scope on this thread. Ending it releases the handles that it owns, and ends any scope
+ * still open inside it. A scope must be ended by the thread that began it. */
+JF_API jf_scope jf_scope_begin(void);
+JF_API jf_status jf_scope_end(jf_scope scope);
+
+/* Takes `x` out of its scope and returns it. The caller must then release it. */
+JF_API jf_var jf_keep(jf_var x);
+
+/* Releases a handle, whoever owns it. Pending results that use the array are unaffected. */
+JF_API jf_status jf_release(jf_var x);
+
+/* ---- Creation ---- */
+
+/* Weak scalars, which promote as Python's do: float32 * jf_real(2) is float32. Their values are
+ * launch arguments, so a new value compiles nothing. */
+JF_API jf_var jf_bool(bool value);
+JF_API jf_var jf_int(int64_t value);
+JF_API jf_var jf_uint(uint64_t value);
+JF_API jf_var jf_real(double value);
+
+/* Copies dense row-major memory. */
+JF_API jf_var jf_asarray(const void *data, jf_dtype dtype, int ndim, const int64_t *shape);
+
+/* Uses memory in place, as a read-only array. `strides` count elements, may be negative or zero,
+ * and default to row-major if NULL. Leave the memory alone while results that read it are pending.
+ * `release`, unless NULL, is called once with `context`, on any thread, when jitfuse no longer
+ * needs the memory. It is not called if jf_borrow fails. */
+JF_API jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
+                        const int64_t *strides, void (*release)(void *context), void *context);
+
+/* These take no memory until they are evaluated. `value` is broadcast and cast. */
+JF_API jf_var jf_full(jf_var value, jf_dtype dtype, int ndim, const int64_t *shape);
+JF_API jf_var jf_zeros(jf_dtype dtype, int ndim, const int64_t *shape);
+JF_API jf_var jf_ones(jf_dtype dtype, int ndim, const int64_t *shape);
+
+/* start, start + step, ... up to but without stop. All three are weak scalars. */
+JF_API jf_var jf_arange(jf_var start, jf_var stop, jf_var step, jf_dtype dtype);
+
+/* An array with the present value of `x`, which later writes to either do not share. */
+JF_API jf_var jf_copy(jf_var x);
+
+/* Like jf_copy, in another dtype. A float too large for an integer saturates; NaN gives 0. */
+JF_API jf_var jf_astype(jf_var x, jf_dtype dtype);
+
+/* ---- Inspection. None of these evaluates. ---- */
+
+/* Each gives -1 for an invalid handle or axis. A negative axis counts from the end. */
+JF_API int jf_ndim(jf_var x);
+JF_API int64_t jf_size(jf_var x);
+JF_API int64_t jf_extent(jf_var x, int axis);
+
+/* `shape` has room for jf_ndim(x) extents. */
+JF_API jf_status jf_shape(jf_var x, int64_t *shape);
+JF_API jf_status jf_dtype_of(jf_var x, jf_dtype *dtype);
+
+/* "float32" and its size in bytes; NULL and 0 for an invalid dtype. */
+JF_API const char *jf_dtype_name(jf_dtype dtype);
+JF_API size_t jf_dtype_size(jf_dtype dtype);
+
+/* ---- Elementwise functions. ops/elementwise.ini defines them. ---- */
+
+JF_API jf_var jf_add(jf_var a, jf_var b);
+JF_API jf_var jf_subtract(jf_var a, jf_var b);
+JF_API jf_var jf_multiply(jf_var a, jf_var b);
+JF_API jf_var jf_divide(jf_var a, jf_var b);
+JF_API jf_var jf_floor_divide(jf_var a, jf_var b);
+JF_API jf_var jf_remainder(jf_var a, jf_var b);
+JF_API jf_var jf_pow(jf_var a, jf_var b);
+JF_API jf_var jf_maximum(jf_var a, jf_var b);
+JF_API jf_var jf_minimum(jf_var a, jf_var b);
+JF_API jf_var jf_copysign(jf_var a, jf_var b);
+JF_API jf_var jf_negative(jf_var a);
+JF_API jf_var jf_positive(jf_var a);
+JF_API jf_var jf_abs(jf_var a);
+JF_API jf_var jf_sign(jf_var a);
+JF_API jf_var jf_square(jf_var a);
+JF_API jf_var jf_sqrt(jf_var a);
+JF_API jf_var jf_floor(jf_var a);
+JF_API jf_var jf_ceil(jf_var a);
+JF_API jf_var jf_trunc(jf_var a);
+JF_API jf_var jf_round(jf_var a);
+
+JF_API jf_var jf_equal(jf_var a, jf_var b);
+JF_API jf_var jf_not_equal(jf_var a, jf_var b);
+JF_API jf_var jf_less(jf_var a, jf_var b);
+JF_API jf_var jf_less_equal(jf_var a, jf_var b);
+JF_API jf_var jf_greater(jf_var a, jf_var b);
+JF_API jf_var jf_greater_equal(jf_var a, jf_var b);
+JF_API jf_var jf_isnan(jf_var a);
+JF_API jf_var jf_isinf(jf_var a);
+JF_API jf_var jf_isfinite(jf_var a);
+JF_API jf_var jf_signbit(jf_var a);
+
+JF_API jf_var jf_logical_and(jf_var a, jf_var b);
+JF_API jf_var jf_logical_or(jf_var a, jf_var b);
+JF_API jf_var jf_logical_xor(jf_var a, jf_var b);
+JF_API jf_var jf_logical_not(jf_var a);
+JF_API jf_var jf_where(jf_var condition, jf_var a, jf_var b);
+
+JF_API jf_var jf_bitwise_and(jf_var a, jf_var b);
+JF_API jf_var jf_bitwise_or(jf_var a, jf_var b);
+JF_API jf_var jf_bitwise_xor(jf_var a, jf_var b);
+JF_API jf_var jf_bitwise_invert(jf_var a);
+JF_API jf_var jf_bitwise_left_shift(jf_var a, jf_var b);
+JF_API jf_var jf_bitwise_right_shift(jf_var a, jf_var b);
+
+JF_API jf_var jf_exp(jf_var a);
+JF_API jf_var jf_expm1(jf_var a);
+JF_API jf_var jf_log(jf_var a);
+JF_API jf_var jf_log1p(jf_var a);
+JF_API jf_var jf_log2(jf_var a);
+JF_API jf_var jf_log10(jf_var a);
+JF_API jf_var jf_sin(jf_var a);
+JF_API jf_var jf_cos(jf_var a);
+JF_API jf_var jf_tan(jf_var a);
+JF_API jf_var jf_asin(jf_var a);
+JF_API jf_var jf_acos(jf_var a);
+JF_API jf_var jf_atan(jf_var a);
+JF_API jf_var jf_atan2(jf_var a, jf_var b);
+JF_API jf_var jf_sinh(jf_var a);
+JF_API jf_var jf_cosh(jf_var a);
+JF_API jf_var jf_tanh(jf_var a);
+JF_API jf_var jf_asinh(jf_var a);
+JF_API jf_var jf_acosh(jf_var a);
+JF_API jf_var jf_atanh(jf_var a);
+
+/* ---- Views, which share their array's elements, and writes ---- */
+
+/* An omitted start, stop or step of a slice. */
+#define JF_NONE INT64_MIN
+
+typedef enum jf_subscript_kind {
+    JF_SUBSCRIPT_INDEX = 0,    /* x[start] */
+    JF_SUBSCRIPT_SLICE = 1,    /* x[start:stop:step] */
+    JF_SUBSCRIPT_NEW_AXIS = 2, /* x[None] */
+    JF_SUBSCRIPT_ELLIPSIS = 3, /* x[...] */
+} jf_subscript_kind;
+
+typedef struct jf_subscript {
+    jf_subscript_kind kind;
+    int64_t start, stop, step;
+} jf_subscript;
+
+/* NumPy's basic indexing. An index for every axis and nothing else gives, as there, a copy of the
+ * element and not a view; add an ellipsis for a view. */
+JF_API jf_var jf_index(jf_var x, int count, const jf_subscript *subscripts);
+
+/* start:stop:step along one axis. */
+JF_API jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t step);
+
+/* One extent may be -1. The result is a view where NumPy's would be, and otherwise a copy. */
+JF_API jf_var jf_reshape(jf_var x, int ndim, const int64_t *shape);
+
+/* JF_ALL_AXES reverses the axes. */
+JF_API jf_var jf_permute_dims(jf_var x, int count, const int64_t *axes);
+JF_API jf_var jf_expand_dims(jf_var x, int axis);
+
+/* JF_ALL_AXES drops every axis of extent 1. */
+JF_API jf_var jf_squeeze(jf_var x, int count, const int64_t *axes);
+
+/* The view is read-only. */
+JF_API jf_var jf_broadcast_to(jf_var x, int ndim, const int64_t *shape);
+
+/* Writes `value`, broadcast and cast, into an array or a view. Every view of the same array sees
+ * the write. No result computed before it does, evaluated or not. */
+JF_API jf_status jf_assign(jf_var target, jf_var value);
+
+/* ---- Reductions. The order of operations follows from the shape and the axes alone. ---- */
+
+/* Sums and products of bools and integers are 64 bits wide; their means are float64. */
+JF_API jf_var jf_sum(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_prod(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_mean(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_all(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_any(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+/* A NaN wins. An empty axis is an error. */
+JF_API jf_var jf_min(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_max(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+/* The int64 position of the first winner, counted row-major over the reduced axes. */
+JF_API jf_var jf_argmin(jf_var x, int count, const int64_t *axes, bool keepdims);
+JF_API jf_var jf_argmax(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+/* ---- Evaluation ---- */
+
+/* Computes the arrays together, sharing kernels between them, and returns when they are ready. */
+JF_API jf_status jf_eval(int count, const jf_var *arrays);
+
+/* Computes `x` and copies it out, dense and row-major. `size` must be its size in bytes. */
+JF_API jf_status jf_read(jf_var x, void *out, size_t size);
+
+/* Computes `x` and shows its memory without a copy. `strides` receives jf_ndim(x) strides, in
+ * elements. The memory stays valid and unchanged until the returned handle is released. */
+JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
+
+/* ---- The runtime ---- */
+
+typedef struct jf_statistics {
+    size_t size;              /* set to sizeof(jf_statistics) before the call */
+    uint64_t launches;        /* kernels run, each once however many threads shared it */
+    uint64_t compiles;        /* compiles that a launch waited for, on either tier */
+    uint64_t native_compiles; /* compiles by the system's compiler, waited for or not */
+    uint64_t disk_hits;       /* kernels loaded from the cache on disk */
+    uint64_t bytes_live;      /* memory of arrays and running kernels, borrowed memory aside */
+    uint64_t bytes_peak;      /* the most that bytes_live has been */
+    uint64_t bytes_pooled;    /* freed memory kept for reuse */
+} jf_statistics;
+
+JF_API jf_status jf_stats(jf_statistics *statistics);
+
+/* Returns when background compiles have finished and the cache on disk is up to date. */
+JF_API void jf_wait_compiles(void);
+
+/* Gives pooled memory back to the system. */
+JF_API void jf_trim(void);
+
+/* Settings, as text. The name is the environment variable's, without JITFUSE_ and in lower case:
+ * jf_set_option("threads", "4"). A NULL value restores the default. */
+JF_API jf_status jf_set_option(const char *name, const char *value);
+JF_API jf_status jf_get_option(const char *name, char *value, size_t size);
+
+JF_API const char *jf_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,32 @@
+/* From a jit_key to code that can be called: memory first, then the cache on disk, then a compiler.
+ * Any thread may call these. None is called with the graph's lock held. */
+#ifndef JF_RUNTIME_KERNELS_H
+#define JF_RUNTIME_KERNELS_H
+
+#include "abi.h"
+#include "base/target.h"
+#include "jitfuse.h"
+
+typedef struct kernel kernel;
+
+/* One launch's hold on a kernel. The functions stay valid until kernel_release, even if the kernel
+ * is promoted or evicted meanwhile. */
+typedef struct kernel_lease {
+    kernel *owner;
+    isa_level isa;
+    stage_function stages[KERNEL_MAX_STAGES];
+} kernel_lease;
+
+/* `key` is NUL-terminated text of `length` bytes, and has `stage_count` stages. */
+jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel_lease *lease);
+
+/* Counts one use, and the time that it took towards promotion. */
+void kernel_release(kernel_lease *lease, int64_t nanoseconds);
+
+/* Returns when background compiles have finished and the cache on disk is up to date. */
+void kernels_wait(void);
+
+/* Fills in compiles, native_compiles and disk_hits. */
+void kernels_count(jf_statistics *statistics);
+
+#endif
