@@ -7,6 +7,14 @@
 #include "base/target.h"
 #include "jitfuse.h"
 
+enum {
+    /* Kernels kept in memory. Past this, the least recently used that are not running go. */
+    KERNEL_TABLE_CAPACITY = 2048,
+
+    /* The run time, earlier processes' included, after which a kernel is compiled natively. */
+    PROMOTION_NANOSECONDS = 5 * 1000 * 1000,
+};
+
 typedef struct kernel kernel;
 
 /* One launch's hold on a kernel. The functions stay valid until kernel_release, even if the kernel

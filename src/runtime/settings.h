@@ -6,6 +6,8 @@
 #include "base/target.h"
 #include "jitfuse.h"
 
+#include <limits.h>
+
 enum {
     MAX_THREADS = 256
 };
@@ -24,5 +26,35 @@ isa_level settings_isa(void);
 
 /* SIZE_MAX if there is none. */
 size_t settings_memory_limit(void);
+
+int64_t settings_cache_limit(void);
+
+typedef enum tier_policy {
+    POLICY_AUTO,
+    POLICY_TCC,
+    POLICY_NATIVE,
+} tier_policy;
+
+/* The settings that decide which code serves a key. */
+typedef struct code_settings {
+    tier_policy policy;
+    isa_level isa;
+    char compiler[PATH_MAX];
+    char cache[PATH_MAX]; /* an absolute path, or empty for no cache */
+} code_settings;
+
+/* Changes with every settings_set. Never 0. */
+uint64_t settings_generation(void);
+
+/* Copies them as they are at one instant, and returns its generation. */
+uint64_t settings_for_code(code_settings *copy);
+
+/* A row of the table, in the words of docs/settings.md. */
+typedef struct setting_description {
+    const char *name, *variable, *values, *default_value, *meaning;
+} setting_description;
+
+/* NULL past the last. */
+const setting_description *settings_describe(int index);
 
 #endif
