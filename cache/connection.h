@@ -103,6 +103,7 @@ store_status store_migrate(store *cache, int version);
 /* The time of day as rows hold it: seconds since 1970. */
 double store_now(void);
 
+store_status store_total_size(store *cache, int64_t *size);
 store_status store_delete_row(store *cache, int64_t id);
 
 #endif

@@ -236,6 +236,10 @@ store_status store_add_usage(store *cache, const store_usage *usages, size_t cou
 
 /* Evicting */
 
+store_status store_total_size(store *cache, int64_t *size) {
+    return store_query_integer(cache, "SELECT sum(" STORE_ROW_SIZE ") FROM kernels", size);
+}
+
 static store_status delete_by_id(store *cache, const char *sql, int64_t id) {
     sqlite3_stmt *statement;
     STORE_TRY(store_prepare(cache, sql, &statement));
@@ -252,7 +256,7 @@ store_status store_delete_row(store *cache, int64_t id) {
 static store_status evict_rows(store *cache, void *context) {
     const int64_t *limit = context;
     int64_t total = 0;
-    STORE_TRY(store_query_integer(cache, "SELECT total(" STORE_ROW_SIZE ") FROM kernels", &total));
+    STORE_TRY(store_total_size(cache, &total));
     sqlite3_stmt *oldest;
     STORE_TRY(store_prepare(
         cache, "SELECT id, " STORE_ROW_SIZE " FROM kernels ORDER BY last_used, id", &oldest));

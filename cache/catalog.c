@@ -1,0 +1,214 @@
+/* The queries behind jitcache. Each call is one transaction, so what a purge reports is exactly
+ * what it removed. */
+#include "catalog.h"
+
+#include "connection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct request {
+    const catalog_selector *selector;
+    catalog *picked;
+} request;
+
+store *catalog_open(const char *directory) {
+    store *cache = store_open(directory);
+    if (cache)
+        cache->reading = cache->writing = (store_patience){.milliseconds = 3000};
+    return cache;
+}
+
+const char *catalog_path(const store *cache) {
+    return cache->path;
+}
+
+static store_status fail_memory(store *cache) {
+    return store_fail(cache, STORE_FAILED, cache->path, "out of memory");
+}
+
+/* Damage can make any field NULL. */
+static char *copy_text(sqlite3_stmt *query, int column) {
+    const char *text = (const char *)sqlite3_column_text(query, column);
+    return strdup(text ? text : "");
+}
+
+static bool append_entry(sqlite3_stmt *query, catalog *picked) {
+    if (picked->count == picked->capacity) {
+        size_t capacity = picked->capacity * 2 + 16;
+        catalog_entry *entries = realloc(picked->entries, capacity * sizeof *entries);
+        if (!entries)
+            return false;
+        picked->entries = entries;
+        picked->capacity = capacity;
+    }
+    catalog_entry *entry = &picked->entries[picked->count++];
+    *entry = (catalog_entry){
+        .id = sqlite3_column_int64(query, 0),
+        .size = sqlite3_column_int64(query, 1),
+        .hash = copy_text(query, 2),
+        .tier = copy_text(query, 3),
+        .compiler = copy_text(query, 4),
+        .options = copy_text(query, 5),
+        .target = copy_text(query, 6),
+        .build = copy_text(query, 7),
+        .uses = sqlite3_column_int64(query, 8),
+        .run_nanoseconds = sqlite3_column_int64(query, 9),
+        .created = sqlite3_column_double(query, 10),
+        .last_used = sqlite3_column_double(query, 11),
+    };
+    return entry->hash && entry->tier && entry->compiler && entry->options && entry->target &&
+           entry->build;
+}
+
+static store_status pick_rows(store *cache, void *context) {
+    const catalog_selector *selector = ((request *)context)->selector;
+    catalog *picked = ((request *)context)->picked;
+    STORE_TRY(store_query_integer(cache, "SELECT count(*) FROM kernels", &picked->total_rows));
+    STORE_TRY(store_total_size(cache, &picked->total_size));
+    sqlite3_stmt *query;
+    STORE_TRY(store_prepare(
+        cache,
+        "SELECT id, " STORE_ROW_SIZE ", lower(hex(hash)), tier, compiler, options, target, build, "
+        "uses, run_nanoseconds, created, last_used FROM kernels "
+        "WHERE (?1 IS NULL OR substr(hex(hash), 1, length(?1)) = upper(?1)) "
+        "AND (?2 IS NULL OR tier = ?2) "
+        "AND (?3 IS NULL OR last_used < ?3) "
+        "AND (?4 IS NULL OR size > ?4) "
+        "AND (NOT ?5 OR NOT EXISTS (SELECT 1 FROM contents "
+        "WHERE contents.id = kernels.id AND " STORE_ROW_IS_INTACT ")) ORDER BY last_used, id",
+        &query));
+    sqlite3_bind_text(query, 1, selector->prefix, -1, SQLITE_STATIC);
+    sqlite3_bind_text(query, 2, selector->tier, -1, SQLITE_STATIC);
+    if (selector->older_than >= 0)
+        sqlite3_bind_double(query, 3, store_now() - (double)selector->older_than);
+    if (selector->larger_than >= 0)
+        sqlite3_bind_int64(query, 4, selector->larger_than);
+    sqlite3_bind_int(query, 5, selector->damaged);
+
+    bool copied = true;
+    int64_t remaining = picked->total_size;
+    while (copied && (selector->max_size < 0 || remaining > selector->max_size) &&
+           sqlite3_step(query) == SQLITE_ROW) {
+        remaining -= sqlite3_column_int64(query, 1);
+        copied = append_entry(query, picked);
+    }
+    STORE_TRY(store_finish(cache, query));
+    return copied ? STORE_OK : fail_memory(cache);
+}
+
+store_status catalog_list(store *cache, const catalog_selector *selector, catalog *picked) {
+    return store_transact(cache, STORE_READ, pick_rows, &(request){selector, picked});
+}
+
+static store_status read_contents(store *cache, catalog_entry *entry) {
+    sqlite3_stmt *query;
+    STORE_TRY(store_prepare(cache,
+                            "SELECT key, source, length(code), " STORE_ROW_IS_INTACT
+                            " FROM kernels LEFT JOIN contents USING (id) WHERE id = ?1",
+                            &query));
+    sqlite3_bind_int64(query, 1, entry->id);
+    if (sqlite3_step(query) != SQLITE_ROW) {
+        STORE_TRY(store_finish(cache, query));
+        return store_fail(cache, STORE_DAMAGED, cache->path, "an index lists a row that is gone");
+    }
+    entry->key = copy_text(query, 0);
+    entry->source = copy_text(query, 1);
+    entry->code_size = sqlite3_column_int64(query, 2);
+    entry->intact = sqlite3_column_int(query, 3);
+    STORE_TRY(store_finish(cache, query));
+    return entry->key && entry->source ? STORE_OK : fail_memory(cache);
+}
+
+static store_status pick_rows_and_contents(store *cache, void *context) {
+    catalog *picked = ((request *)context)->picked;
+    STORE_TRY(pick_rows(cache, context));
+    if (catalog_is_one_kernel(picked))
+        for (size_t i = 0; i < picked->count; i++)
+            STORE_TRY(read_contents(cache, &picked->entries[i]));
+    return STORE_OK;
+}
+
+store_status catalog_show(store *cache, const catalog_selector *selector, catalog *picked) {
+    return store_transact(cache, STORE_READ, pick_rows_and_contents, &(request){selector, picked});
+}
+
+static store_status check_database(store *cache) {
+    sqlite3_stmt *check;
+    STORE_TRY(store_prepare(cache, "PRAGMA integrity_check(1)", &check));
+    const char *verdict =
+        sqlite3_step(check) == SQLITE_ROW ? (const char *)sqlite3_column_text(check, 0) : NULL;
+    store_status status = STORE_OK;
+    if (verdict && strcmp(verdict, "ok") != 0) {
+        /* The finding comes after a line that names the database. */
+        const char *line_end = strrchr(verdict, '\n');
+        status =
+            store_fail(cache, STORE_DAMAGED, cache->path, "%s", line_end ? line_end + 1 : verdict);
+    }
+    STORE_TRY(store_finish(cache, check));
+    return status;
+}
+
+static store_status verify_rows(store *cache, void *context) {
+    STORE_TRY(pick_rows(cache, context));
+    return check_database(cache);
+}
+
+store_status catalog_verify(store *cache, catalog *damaged) {
+    catalog_selector selector = CATALOG_EVERYTHING;
+    selector.damaged = true;
+    return store_transact(cache, STORE_READ, verify_rows, &(request){&selector, damaged});
+}
+
+static bool selects_everything(const catalog_selector *selector) {
+    return !selector->prefix && !selector->tier && selector->older_than < 0 &&
+           selector->larger_than < 0 && !selector->damaged && selector->max_size < 0;
+}
+
+static store_status remove_rows(store *cache, void *context) {
+    const request *asked = context;
+    STORE_TRY(pick_rows(cache, context));
+    if (selects_everything(asked->selector)) {
+        STORE_TRY(store_execute(cache, "DELETE FROM contents; DELETE FROM kernels"));
+        return check_database(cache);
+    }
+    for (size_t i = 0; i < asked->picked->count; i++)
+        STORE_TRY(store_delete_row(cache, asked->picked->entries[i].id));
+    return STORE_OK;
+}
+
+store_status catalog_purge(store *cache, const catalog_selector *selector, catalog *removed) {
+    store_status status =
+        store_transact(cache, STORE_UPDATE, remove_rows, &(request){selector, removed});
+    if (status != STORE_DAMAGED || !selects_everything(selector))
+        return status;
+    catalog_free(removed);
+    removed->reset = true;
+    return store_reset(cache);
+}
+
+bool catalog_is_one_kernel(const catalog *picked) {
+    for (size_t i = 1; i < picked->count; i++)
+        if (strcmp(picked->entries[i].hash, picked->entries[0].hash) != 0)
+            return false;
+    return picked->count > 0;
+}
+
+int64_t catalog_size(const catalog *picked) {
+    int64_t size = 0;
+    for (size_t i = 0; i < picked->count; i++)
+        size += picked->entries[i].size;
+    return size;
+}
+
+void catalog_free(catalog *picked) {
+    for (size_t i = 0; i < picked->count; i++) {
+        const catalog_entry *entry = &picked->entries[i];
+        char *texts[] = {entry->hash,   entry->tier,  entry->compiler, entry->options,
+                         entry->target, entry->build, entry->key,      entry->source};
+        for (size_t text = 0; text < sizeof texts / sizeof *texts; text++)
+            free(texts[text]);
+    }
+    free(picked->entries);
+    *picked = (catalog){0};
+}
