@@ -13,8 +13,10 @@ enum {
     /* The longest row that a stage reduces in one call. */
     REDUCE_SPAN = 64 * REDUCE_BLOCK,
 
-    /* The size of one of the tcc tier's temporaries. */
+    /* The size of one of the tcc tier's temporaries, and the distance between two, which keeps a
+     * load from seeming to depend on a store 4 KiB away. */
     SLOT_BYTES = 2048,
+    SLOT_PITCH = SLOT_BYTES + 64,
 };
 
 /* Element (row, lane) is at data + row * row_step + lane * lane_step. For a position, which has no
@@ -37,5 +39,35 @@ typedef struct tile {
 } tile;
 
 typedef void (*stage_function)(const tile *work);
+
+/* What the tcc tier's kernels call. A block is a rectangle of a tile, as a dense run of elements:
+ * part of one row, or several short rows. Runs are padded to whole vectors of any width. */
+typedef struct tile_block {
+    const tile *work;
+    long row, rows;
+    long lane, lanes;
+} tile_block;
+
+/* Moves a zeroed block through `work`, at most `size` elements at a time. Gives 0 at the end. */
+typedef int next_block_primitive(tile_block *block, const tile *work, long size);
+
+typedef void fill_primitive(char *to, const unsigned long *scalar, long bytes);
+
+/* Gives the array's own memory if the block is such a run there, and otherwise `slot`. */
+typedef char *load_primitive(const tile_operand *from, const tile_block *block, char *slot);
+
+typedef void store_primitive(const tile_operand *to, const tile_block *block, const char *from,
+                             int streaming);
+
+/* `constants` has a bit for each operand that is one vector, to be used throughout. */
+typedef void elementwise_primitive(char *to, long count, const char *a, const char *b,
+                                   const char *c, int constants);
+
+/* `slot` carries a row's partial results from one block to the next. */
+typedef void reduce_primitive(const tile_operand *fields, const tile_block *block,
+                              const char *values, const char *positions, char *slot);
+
+/* For the runtime: combines `count` partial results into as many others. */
+typedef void merge_primitive(const tile_operand *into, const tile_operand *from, long count);
 
 #endif

@@ -1,0 +1,158 @@
+#!/usr/bin/env python3
+"""Derives from the op tables and the templates all that the build needs.
+
+    generate.py WHAT INPUT... OUTPUT
+
+WHAT is a key of WRITERS. Only `embedded` and `primitives` read their inputs; for the others they
+just tell the build when to run again.
+"""
+
+import hashlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import table
+
+KIND_NAMES = {"b": "BOOL", "i": "SIGNED", "u": "UNSIGNED", "f": "FLOAT"}
+
+
+def op_template(op: table.Op) -> str:
+    """The op as a function of vectors, op_NAME_TYPE."""
+    types = ["@M" if op.rule == "select" else "@V", "@V", "@V"]
+    parameters = ", ".join(f"{types[k]} {name}" for k, name in enumerate(op.parameters))
+    result = "@M" if op.rule == "compare" else "@V"
+    text = "@include(use.jf, what=vector/type)"
+    for kind, expression in op.expressions.items():
+        needs = "".join(
+            f"@require({name}.jf, {', '.join(['K=@K', 'B=@B', 'N=@N', *given])})"
+            for name, *given in op.uses[kind]
+        )
+        function = f"INLINE {result} op_{op.name}_@V ({parameters}) {{ return {expression}; }}"
+        text += f"@if({KIND_NAMES[kind]},{needs}\n{function}\n)"
+    return text
+
+
+def reducer_template(reducer: table.Reducer) -> str:
+    """The reducer's accumulator, NAME_TYPE."""
+    return (
+        f"@include(vector/reducer.jf, paired={int(reducer.paired)},"
+        f" name={reducer.name}, identity={reducer.identity},"
+        f" combine={reducer.combine}, loses={reducer.loses})"
+    )
+
+
+def derived_templates() -> dict[str, str]:
+    return {f"op/{op.name}.jf": op_template(op) for op in table.ops()} | {
+        f"reducer/{reducer.name}.jf": reducer_template(reducer) for reducer in table.reducers()
+    }
+
+
+def c_string(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("?", "\\?")
+    return '"' + escaped.replace("\n", '\\n"\n"') + '"'
+
+
+def write_lists(_: list[str]) -> Iterator[str]:
+    """Lists for C, each to be expanded with a macro X."""
+    yield "#define EACH_OP(X) \\"
+    for op in table.ops():
+        dtypes = sum(1 << table.DTYPES.index(dtype) for dtype in op.dtypes)
+        fields = [op.name.upper(), op.name, op.arity, f"RULE_{op.rule.upper()}", op.cost, dtypes]
+        yield f"    X({', '.join(map(str, fields))}) \\"
+    yield "\n#define EACH_PUBLIC_OP(X) \\"
+    yield from (f"    X({o.name.upper()}, {o.name}, {o.arity}) \\" for o in table.ops() if o.public)
+    yield "\n#define EACH_REDUCER(X) \\"
+    yield from (f"    X({r.name.upper()}, {r.name}, {int(r.paired)}) \\" for r in table.reducers())
+    yield ""
+
+
+def write_embedded(inputs: list[str]) -> Iterator[str]:
+    """The templates as C strings, and a digest of every input."""
+    paths = sorted(Path(name).resolve() for name in inputs)
+    root = table.ROOT.resolve()
+    templates = derived_templates() | {
+        path.relative_to(root).as_posix(): path.read_text(encoding="utf-8")
+        for path in paths
+        if path.suffix in (".jf", ".h") and path.is_relative_to(root)
+    }
+    yield '#include "codegen/source.h"\n#include "codegen/templates.h"'
+    for array, entries in (("templates", templates), ("template_names", table.names())):
+        yield f"const jfpp_definition {array}[] = {{"
+        yield from (f"{{{c_string(name)}, {c_string(entries[name])}}}," for name in sorted(entries))
+        yield f"}};\nconst size_t {array}_count = {len(entries)};"
+    digest = hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+    yield f'const char source_build_digest[] = "{digest[:32]}";'
+
+
+def primitive_templates() -> Iterator[tuple[list[str], str]]:
+    """Each template of primitives: the functions that it defines, and its parameters."""
+
+    def vector(dtype: str, widest: int = 0) -> str:
+        return f"K={dtype[0]}, B={dtype[1:]}, N=@{{VECTOR_BITS/{max(widest, int(dtype[1:]))}}}"
+
+    yield ["next_block", "positions"], "blocks.jf"
+    for size in (1, 2, 4, 8):
+        moves = [f"{move}_{size}" for move in ("fill", "load", "target", "store")]
+        yield moves, f"moves.jf, {vector(f'u{8 * size}')}"
+    for op in table.ops():
+        bools = f"selects={int(op.rule == 'select')}, compares={int(op.rule == 'compare')}"
+        given = f"name={op.name}, arity={op.arity}, cost={op.cost}, {bools}"
+        for dtype in op.dtypes:
+            yield [f"{op.name}_{dtype}"], f"elementwise.jf, {given}, {vector(dtype)}"
+    for source in table.DTYPES:
+        for dtype in (other for other in table.DTYPES if other != source):
+            name = f"cast_{source}_{dtype}"
+            given = f"name={name}, FROM_K={source[0]}, FROM={source[1:]}"
+            yield [name], f"cast.jf, {given}, {vector(dtype, int(source[1:]))}"
+    for reducer in table.reducers():
+        for dtype in reducer.dtypes:
+            forms = [f"{reducer.name}_{dtype}_{form}" for form in ("rows", "columns", "merge")]
+            given = f"name={reducer.name}, paired={int(reducer.paired)}"
+            yield forms, f"reduce.jf, {given}, K={dtype[0]}, B={dtype[1:]}"
+
+
+def write_primitives(inputs: list[str]) -> Iterator[str]:
+    """Every primitive for one instruction set. Inputs: the jfpp command, X86 and ISA."""
+    jfpp, x86, isa = inputs[:3]
+    groups = list(primitive_templates())
+    functions = sorted(name for names, _ in groups for name in names)
+    lines = ['#include "backend/primitives.h"', "@include(vector/prelude.jf)"]
+    lines += [f"@include(primitives/{template})" for _, template in groups]
+    lines += ["static const primitive all[] = {"]
+    lines += [f'{{"{name}", (primitive_function){name}}},' for name in functions]
+    lines += ["};", f"const primitive_set primitives_{isa} = {{all, {len(functions)}}};"]
+    definitions = table.names() | {"X86": x86, "ISA": isa}
+    with tempfile.TemporaryDirectory() as derived:
+        for name, text in derived_templates().items():
+            Path(derived, name).parent.mkdir(exist_ok=True)
+            Path(derived, name).write_text(text, encoding="utf-8")
+        command = [str(Path(jfpp).resolve()), f"-I{table.ROOT}", f"-I{derived}"]
+        command += [f"-D{name}={text}" for name, text in definitions.items()]
+        source = subprocess.check_output(command, input="\n".join(lines), encoding="utf-8")
+    yield from (line for line in source.splitlines() if line.strip())
+
+
+def write_python(_: list[str]) -> Iterator[str]:
+    public = [op for op in table.ops() if op.public]
+    yield '"""The elementwise functions, generated from the op tables."""\n'
+    yield "from ._array import Array, Operand, apply\n"
+    yield f"__all__ = {sorted(op.name for op in public)}"
+    for op in public:
+        yield f"\n\ndef {op.name}({', '.join(f'{p}: Operand' for p in op.parameters)}, /) -> Array:"
+        yield f'    """{op.summary}."""'
+        yield f'    return apply("{op.name}", {", ".join(op.parameters)})'
+
+
+WRITERS: dict[str, Callable[[list[str]], Iterator[str]]] = {
+    "lists": write_lists,
+    "embedded": write_embedded,
+    "primitives": write_primitives,
+    "python": write_python,
+}
+
+if __name__ == "__main__":
+    what, *arguments, output = sys.argv[1:]
+    Path(output).write_text("\n".join(WRITERS[what](arguments)) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+math_templates = files('sleef.jf')

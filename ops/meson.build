@@ -1,0 +1,90 @@
+ops_generator = find_program('generate.py')
+elementwise_table = files(
+  'elementwise.ini', 'names.ini', 'reductions.ini', 'table.py', 'transcendental.ini',
+)
+ops_include = include_directories('.')
+
+subdir('math')
+templates = math_templates + files(
+  'abi.h',
+  'native/kernel.jf',
+  'native/needs.jf',
+  'native/reduce_row.jf',
+  'native/row.jf',
+  'native/span.jf',
+  'native/step.jf',
+  'native/values.jf',
+  'primitives/blocks.jf',
+  'primitives/cast.jf',
+  'primitives/elementwise.jf',
+  'primitives/moves.jf',
+  'primitives/reduce.jf',
+  'primitives/reduce_body.jf',
+  'tcc/declare.jf',
+  'tcc/declare_moves.jf',
+  'tcc/kernel.jf',
+  'tcc/name.jf',
+  'tcc/value.jf',
+  'use.jf',
+  'vector/convert.jf',
+  'vector/convert_body.jf',
+  'vector/divide.jf',
+  'vector/memory.jf',
+  'vector/memory_bool.jf',
+  'vector/memory_number.jf',
+  'vector/power.jf',
+  'vector/prelude.jf',
+  'vector/reducer.jf',
+  'vector/resize.jf',
+  'vector/round.jf',
+  'vector/sqrt.jf',
+  'vector/type.jf',
+  'vector/widths.jf',
+)
+
+op_lists = custom_target(
+  output: 'op_lists.h',
+  command: [ops_generator, 'lists', elementwise_table, '@OUTPUT@'],
+)
+
+# A stored kernel is used only by a build with the same digest, so this takes every file that has a
+# say in what a key means.
+embedded_templates = custom_target(
+  output: 'embedded.c',
+  command: [
+    ops_generator, 'embedded', templates, elementwise_table, files('generate.py'), codegen_sources,
+    '@OUTPUT@',
+  ],
+)
+
+# In the order of isa_level.
+x86 = host_machine.cpu_family() == 'x86_64'
+avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
+avx512_args = avx2_args + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq']
+isa_args = x86 ? [[], avx2_args, avx512_args] : [[]]
+
+primitive_libraries = []
+foreach isa : range(isa_args.length())
+  source = custom_target(
+    output: 'primitives_@0@.c'.format(isa),
+    command: [
+      ops_generator, 'primitives', jfpp_program, x86 ? '1' : '0', isa.to_string(), '@OUTPUT@',
+    ],
+    depend_files: templates + elementwise_table,
+  )
+  # The flags after the ISA's keep results exact, whatever the user's CFLAGS say. UBSan stays out
+  # because kernels load from any address and carry positions in pointers.
+  primitive_libraries += static_library(
+    'primitives_@0@'.format(isa),
+    source,
+    c_args: isa_args[isa] + [
+      '-fno-fast-math', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fwrapv',
+      '-fno-strict-aliasing', '-fno-sanitize=undefined', '-fno-stack-protector',
+      '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+    ] + cc.get_supported_arguments('-Wno-tautological-compare', '-Wno-psabi'),
+    include_directories: [src_include, ops_include],
+    override_options: ['optimization=2', 'debug=false', 'c_std=gnu11'],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endforeach
