@@ -1,0 +1,70 @@
+"""Evaluation, statistics and settings."""
+
+import ctypes
+import os
+import struct
+
+from . import _library as c
+from . import _loans
+from ._array import Array
+
+# The fields of jf_statistics after its size.
+_COUNTERS = (
+    "launches",
+    "compiles",
+    "native_compiles",
+    "disk_hits",
+    "bytes_live",
+    "bytes_peak",
+    "bytes_pooled",
+)
+_LONGEST_OPTION = 8192
+
+
+def eval(*arrays: Array) -> None:
+    """Computes the arrays together, sharing kernels, and returns when they are ready."""
+    for array in arrays:
+        if not isinstance(array, Array):
+            raise TypeError(f"eval takes jitfuse arrays, not {type(array).__name__}")
+    handles = struct.pack(f"{len(arrays)}Q", *[array._handle for array in arrays])
+    c.check(c.jf_eval(len(arrays), handles))
+    _loans.collect()
+
+
+def stats() -> dict[str, int]:
+    """This process's counts of launches, compiles, cache hits and bytes."""
+    fields = (ctypes.c_uint64 * (1 + len(_COUNTERS)))()
+    fields[0] = ctypes.sizeof(fields)
+    c.check(c.jf_stats(fields))
+    return dict(zip(_COUNTERS, fields[1:], strict=True))
+
+
+def wait_compiles() -> None:
+    """Returns when background compiles have finished and the cache on disk is up to date."""
+    c.jf_wait_compiles()
+
+
+def trim() -> None:
+    """Gives pooled memory back to the system."""
+    c.jf_trim()
+    _loans.collect()
+
+
+def _encode(text: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ValueError(f"a setting cannot hold a NUL character: {text!r}")
+    return encoded
+
+
+def set_option(name: str, value: str | int | os.PathLike[str] | None) -> None:
+    """Changes a setting: "threads" is JITFUSE_THREADS, and so on. None restores the default."""
+    text = str(value) if isinstance(value, int) else value
+    c.check(c.jf_set_option(_encode(name), None if text is None else _encode(text)))
+
+
+def get_option(name: str) -> str:
+    """A setting's present value, as text."""
+    value = ctypes.create_string_buffer(_LONGEST_OPTION)
+    c.check(c.jf_get_option(_encode(name), value, len(value)))
+    return os.fsdecode(value.value)
