@@ -178,8 +178,14 @@ static store_status remove_rows(store *cache, void *context) {
 }
 
 store_status catalog_purge(store *cache, const catalog_selector *selector, catalog *removed) {
-    store_status status =
-        store_transact(cache, STORE_UPDATE, remove_rows, &(request){selector, removed});
+    request asked = {selector, removed};
+    store_status status = store_transact(cache, STORE_UPDATE, remove_rows, &asked);
+    /* A full disk is the likeliest reason to purge, and has no room for the journal. */
+    if (status == STORE_FAILED && cache->disk_was_full) {
+        catalog_free(removed);
+        cache->journal_in_memory = true;
+        status = store_transact(cache, STORE_UPDATE, remove_rows, &asked);
+    }
     if (status != STORE_DAMAGED || !selects_everything(selector))
         return status;
     catalog_free(removed);

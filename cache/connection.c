@@ -97,6 +97,7 @@ store_status store_check(store *cache, int result) {
     store_status status = classify(result);
     if (status == STORE_OK)
         return STORE_OK;
+    cache->disk_was_full = result == SQLITE_FULL;
     return store_fail(cache, status, cache->path, "%s", sqlite3_errmsg(cache->database));
 }
 
@@ -186,6 +187,8 @@ static store_status connect_to_file(store *cache, store_access access) {
  * not wait for a lock while it holds one, nor take these pragmas inside a transaction. */
 static store_status begin_writing(store *cache, int version) {
     STORE_TRY(store_execute(cache, "COMMIT;" WRITING_PRAGMAS));
+    if (cache->journal_in_memory)
+        STORE_TRY(store_execute(cache, "PRAGMA journal_mode = MEMORY"));
     if (version == 0)
         STORE_TRY(store_execute(cache, SHRINKING_PRAGMA));
     STORE_TRY(store_execute(cache, "BEGIN IMMEDIATE"));
@@ -228,7 +231,9 @@ static store_status vacuum_to_nothing(store *cache) {
     if (!cache->database)
         return STORE_OK;
     sqlite3_db_config(cache->database, SQLITE_DBCONFIG_RESET_DATABASE, 1, NULL);
-    return store_execute(cache, WRITING_PRAGMAS SHRINKING_PRAGMA "VACUUM");
+    /* There is nothing worth rolling back to, and the disk may have no room for a journal. */
+    return store_execute(cache,
+                         "PRAGMA journal_mode = MEMORY;" WRITING_PRAGMAS SHRINKING_PRAGMA "VACUUM");
 }
 
 /* Unlike deleting the file, this takes SQLite's locks. Two processes with different files under one

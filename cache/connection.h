@@ -22,7 +22,10 @@ struct store {
     sqlite3 *database;     /* NULL while not connected */
     struct stat connected; /* the file that `database` has open */
     store_patience reading, writing;
-    int64_t deadline; /* of the current call's waiting, in monotonic nanoseconds */
+    int64_t deadline;   /* of the current call's waiting, in monotonic nanoseconds */
+    bool disk_was_full; /* at the latest failure of an SQLite call */
+    /* Lets rows be removed from a full disk, at the risk of damage if the process is killed. */
+    bool journal_in_memory;
     char error[STORE_PATH_SIZE + 256];
 };
 

@@ -198,12 +198,32 @@ static store_status put_contents(store *cache, const store_row *row) {
     return store_finish(cache, insert);
 }
 
+static bool same_identity(const store_identity *left, const store_identity *right) {
+    return strcmp(left->tier, right->tier) == 0 && strcmp(left->compiler, right->compiler) == 0 &&
+           strcmp(left->options, right->options) == 0 && strcmp(left->target, right->target) == 0;
+}
+
+/* With some damage to an index or the schema, SQLite takes a row and never finds it again. The
+ * kernel would then be compiled on every run, with no error to set off a repair. */
+static store_status check_readable(store *cache, const store_row *row) {
+    store_rows found = {0};
+    store_status status = find_rows(cache, &(search){row->identity.hash, row->key, &found});
+    bool readable = false;
+    for (size_t i = 0; i < found.count; i++)
+        readable |= same_identity(&found.rows[i].identity, &row->identity);
+    store_rows_free(&found);
+    if (status == STORE_OK && !readable)
+        return store_fail(cache, STORE_DAMAGED, cache->path, "a new row cannot be read back");
+    return status;
+}
+
 static store_status put_rows(store *cache, void *context) {
     const batch *all = context;
     const store_row *rows = all->items;
     for (size_t i = 0; i < all->count; i++) {
         STORE_TRY(put_counts(cache, &rows[i]));
         STORE_TRY(put_contents(cache, &rows[i]));
+        STORE_TRY(check_readable(cache, &rows[i]));
     }
     return STORE_OK;
 }

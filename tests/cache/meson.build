@@ -1,6 +1,7 @@
 store_for_tests = static_library(
   'store_for_tests',
   store_sources,
+  catalog_sources,
   dependencies: [sqlite_dep, xxhash_dep],
   build_by_default: false,
 )

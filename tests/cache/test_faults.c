@@ -1,4 +1,5 @@
 /* The store when things go wrong. No fault may give wrong code, and none may last. */
+#include "catalog.h"
 #include "fixture.h"
 
 #include <errno.h>
@@ -71,6 +72,14 @@ static void a_damaged_schema_heals(void) {
     fill(10);
     flip_byte_of("checksum INTEGER", 1);
     check_that_it_heals(STORE_DAMAGED);
+}
+
+/* `id` is then an ordinary column, NULL in every new row, and no statement fails. */
+static void damage_that_sqlite_accepts_heals(void) {
+    fill(10);
+    run_sql("PRAGMA writable_schema = ON; UPDATE sqlite_master "
+            "SET sql = replace(sql, 'PRIMARY KEY', 'QRIMARY KEY') WHERE name = 'kernels'");
+    check_that_it_heals(STORE_OK);
 }
 
 static void check_that_it_is_left_alone(const char *reason) {
@@ -201,11 +210,15 @@ static ssize_t failing_write(int descriptor, const void *bytes, size_t size, off
     return -1;
 }
 
+static void replace_writes(ssize_t (*replacement)(int, const void *, size_t, off_t)) {
+    sqlite3_vfs *system = sqlite3_vfs_find(NULL);
+    system->xSetSystemCall(system, "pwrite", (sqlite3_syscall_ptr)replacement);
+    system->xSetSystemCall(system, "pwrite64", (sqlite3_syscall_ptr)replacement);
+}
+
 static void put_with_few_writes(int writes) {
     writes_left = writes;
-    sqlite3_vfs *system = sqlite3_vfs_find(NULL);
-    system->xSetSystemCall(system, "pwrite", (sqlite3_syscall_ptr)failing_write);
-    system->xSetSystemCall(system, "pwrite64", (sqlite3_syscall_ptr)failing_write);
+    replace_writes(failing_write);
     store *cache = store_open(directory);
     store_status status = put(cache, 3, "tcc");
     CHECK(status == (writes_left < 0 ? STORE_FAILED : STORE_OK));
@@ -244,6 +257,35 @@ static void a_killed_writer_loses_only_the_new_row(void) {
     die_at_last_write = true;
     stop_a_put_at_every_write(0);
     stop_a_put_at_every_write(3);
+}
+
+static ssize_t write_without_growing(int descriptor, const void *bytes, size_t size, off_t offset) {
+    struct stat status;
+    if (fstat(descriptor, &status) == 0 && offset + (off_t)size <= status.st_size)
+        return pwrite(descriptor, bytes, size, offset);
+    errno = ENOSPC;
+    return -1;
+}
+
+static void purge_a_full_disk(int kernels_to_keep) {
+    replace_writes(write_without_growing);
+    store *cache = catalog_open(directory);
+    CHECK(put(cache, 10, "tcc") == STORE_FAILED);
+    catalog_selector selector = CATALOG_EVERYTHING;
+    selector.max_size = kernels_to_keep * sample_size();
+    catalog removed = {0};
+    CHECK(catalog_purge(cache, &selector, &removed) == STORE_OK);
+    CHECK(removed.count == (size_t)(10 - kernels_to_keep));
+    CHECK(rows_of(cache, 0) == 0 && rows_of(cache, 9) == 1);
+    catalog_free(&removed);
+    store_close(cache);
+}
+
+static void a_purge_makes_room_on_a_full_disk(void) {
+    fill(10);
+    off_t full = file_size();
+    CHECK(wait_for(start_child(purge_a_full_disk, 2)) == 0);
+    CHECK(file_size() <= full - 7 * sample_size());
 }
 
 /* Permissions */
@@ -340,12 +382,14 @@ int main(void) {
     RUN_IN_SCRATCH(a_truncated_file_heals);
     RUN_IN_SCRATCH(garbage_heals);
     RUN_IN_SCRATCH(a_damaged_schema_heals);
+    RUN_IN_SCRATCH(damage_that_sqlite_accepts_heals);
     RUN_IN_SCRATCH(a_newer_or_foreign_file_is_left_alone);
     RUN_IN_SCRATCH(a_held_lock_is_given_up_on);
     RUN_IN_SCRATCH(a_crowd_shares_an_empty_cache);
     RUN_IN_SCRATCH(a_crowd_heals_a_truncated_cache);
     RUN_IN_SCRATCH(a_full_disk_loses_only_the_new_row);
     RUN_IN_SCRATCH(a_killed_writer_loses_only_the_new_row);
+    RUN_IN_SCRATCH(a_purge_makes_room_on_a_full_disk);
     RUN_IN_SCRATCH(a_warm_read_only_cache_is_used);
     RUN_IN_SCRATCH(nowhere_to_write_is_reported);
     RUN_IN_SCRATCH(a_cache_that_others_can_write_is_refused);
