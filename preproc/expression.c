@@ -21,6 +21,10 @@ typedef struct binary_operator {
     jfpp_operator kind;
 } binary_operator;
 
+enum {
+    UNARY_PRECEDENCE = 11,
+};
+
 /* A token comes before those that are a prefix of it. */
 static const binary_operator binary_operators[] = {
     {"==", 6, JFPP_EQUAL},      {"!=", 6, JFPP_NOT_EQUAL},     {"&&", 2, JFPP_AND},
@@ -140,9 +144,6 @@ static bool at_increment(const parser *in) {
 }
 
 static bool parse_unary(parser *in) {
-    enum {
-        TIGHTEST = 11
-    };
     if (at_increment(in))
         return refuse(in, "there is no ++ or --");
     slice token = {in->at++, 1}, operand = name_at(in->at, in->end);
@@ -151,7 +152,7 @@ static bool parse_unary(parser *in) {
         in->at = end_of(operand);
         return add_valued(in, JFPP_NUMBER, between(token.start, in->at), JFPP_NO_NODE, INT64_MIN);
     }
-    if (!parse_from(in, TIGHTEST))
+    if (!parse_from(in, UNARY_PRECEDENCE))
         return false;
     if (*token.start == '+')
         return true;

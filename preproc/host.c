@@ -97,15 +97,15 @@ bool jfpp_run_require(expander *state, const piece *call) {
     return include(state, call, true);
 }
 
-/* The line stays for the C compiler, which may also find a header that the host does not have. */
+/* A header that the host does not have is left for the C compiler to find. */
 bool jfpp_run_hash_include(expander *state, const piece *call) {
-    slice name = call->arguments->text;
     passage *text;
-    if (!jfpp_emit(state, between(call->position, end_of(name) + 1)) ||
-        !find_template(state, name, &text))
+    if (!find_template(state, call->arguments[0].text, &text))
         return false;
+    if (!text)
+        return jfpp_emit(state, call->arguments[1].text);
     size_t start = state->output.length;
-    return !text || (jfpp_run(state, text) && jfpp_retract(state, start));
+    return jfpp_run(state, text) && jfpp_retract(state, start);
 }
 
 static bool to_string(expander *state, slice text, const char **string) {

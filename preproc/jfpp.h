@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 enum {
-    JFPP_MAX_DEPTH = 200,   /* expansions inside one another; a 256 KiB stack holds them */
+    JFPP_MAX_DEPTH = 128,   /* expansions inside one another; a 256 KiB stack holds them */
     JFPP_MAX_EACH = 8,      /* @each inside one another; each one doubles a name's spellings */
     JFPP_MAX_ROUNDS = 4096, /* of one @for */
     JFPP_MAX_AXES = 64,     /* of a tensor */

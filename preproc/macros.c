@@ -17,7 +17,7 @@ static bool splice_lines(expander *state, slice *text) {
     return true;
 }
 
-/* Reads what follows "#define" or the name in it: parameters, if a '(' comes first, and a body. */
+/* `text` is what follows the name: parameters, if a '(' comes first, and a body. */
 static macro *read_macro(expander *state, slice name, slice text) {
     macro *made = jfpp_take(state, &state->lasting, sizeof *made);
     if (!made || !splice_lines(state, &text))
@@ -147,16 +147,16 @@ bool jfpp_run_define(expander *state, const piece *call) {
     if (!name.length || (name.length < key.length && !has_parameters))
         return FAIL(state, "'%.*s' is not a name", QUOTE(key));
     const definition *found;
-    if (!(has_parameters ? jfpp_look_up_any : jfpp_look_up)(state, name, &found))
+    if (!jfpp_look_up_any(state, name, &found))
         return false;
     if (found)
         return FAIL(state, "'%.*s' is already defined", QUOTE(name));
-    if (has_parameters
-            ? !jfpp_join(state, &state->scratch, key, value, &line) || !record_line(state, line)
-            : !jfpp_define(state, name, value))
-        return false;
-    return jfpp_emit(state, LITERAL("#define ")) && emit_continued(state, key) &&
-           jfpp_emit(state, LITERAL(" ")) && emit_continued(state, value);
+    bool recorded = has_parameters ? jfpp_join(state, &state->scratch, key, value, &line) &&
+                                         record_line(state, line)
+                                   : jfpp_define(state, name, value);
+    return recorded && jfpp_emit(state, LITERAL("#define ")) && emit_continued(state, key) &&
+           (call->argument_count == 1 || jfpp_emit(state, LITERAL(" "))) &&
+           emit_continued(state, value);
 }
 
 /* Emits the body with its parameters replaced, except in literals and comments. */
@@ -166,7 +166,7 @@ static bool substitute(expander *state, const macro *of, const slice *values) {
         size_t position = token.length ? parameter_position(of, token) : of->parameter_count;
         if (!token.length)
             token = between(at, jfpp_skip_token(at, end));
-        if (!jfpp_spend(state, 1 + position) ||
+        if (!jfpp_spend(state, 1 + position * (1 + token.length / 32)) ||
             !jfpp_emit(state, position < of->parameter_count ? values[position] : token))
             return false;
         at = end_of(token);
@@ -179,6 +179,8 @@ bool jfpp_run_expand_macro(expander *state, const piece *call) {
     if (!jfpp_capture_name(state, &call->arguments[0], &name))
         return false;
     const entry *recorded = jfpp_table_find(&state->macros, name, jfpp_hash(name));
+    if ((!recorded || !recorded->value) && call->argument_count == 1)
+        return jfpp_emit_definition(state, name);
     if (!recorded || !recorded->value)
         return FAIL(state, "unknown macro '%.*s'", QUOTE(name));
     name.start = recorded->name;

@@ -150,6 +150,22 @@ static bool parse_conditional(parser *in, const char *name) {
     return true;
 }
 
+/* The arguments are the header's name, and the directive with its newline. */
+static bool parse_hash_include(parser *in, const char *quote) {
+    const slice suffix = LITERAL("defs.h\"");
+    const char *after = jfpp_skip_token(quote, in->end);
+    if ((size_t)(after - quote) <= suffix.length ||
+        !same(between(after - suffix.length, after), suffix))
+        return true;
+    if (!make_arguments(in, 2, 0))
+        return false;
+    in->piece.run = jfpp_run_hash_include;
+    in->next = after + (after < in->end && *after == '\n');
+    set_argument(in, 0, quote + 1, after - 1);
+    set_argument(in, 1, in->piece.position, in->next);
+    return true;
+}
+
 /* Leaves `next` NULL if the line is only text. */
 static bool parse_hash(parser *in, const char *at) {
     slice word = in->piece.text = jfpp_hash_word(at, in->end);
@@ -163,15 +179,8 @@ static bool parse_hash(parser *in, const char *at) {
     if ((same(word, LITERAL("ifdef")) || same(word, LITERAL("ifndef"))) && in->end - operand >= 3 &&
         memcmp(operand, "JIT", 3) == 0)
         return parse_conditional(in, operand);
-    if (same(word, LITERAL("include")) && operand < in->end && *operand == '"') {
-        const slice suffix = LITERAL("defs.h\"");
-        const char *after = jfpp_skip_token(operand, in->end);
-        if ((size_t)(after - operand) > suffix.length &&
-            same(between(after - suffix.length, after), suffix)) {
-            in->next = after;
-            return single_argument(in, jfpp_run_hash_include, operand + 1, after - 1);
-        }
-    }
+    if (same(word, LITERAL("include")) && operand < in->end && *operand == '"')
+        return parse_hash_include(in, operand);
     return true;
 }
 

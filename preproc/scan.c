@@ -1,5 +1,5 @@
 /* Finds where things end in C-like text: comments, literals, calls, lines, conditionals and
- * statements. Every search moves by jfpp_skip_token, so all agree on what is shielded. */
+ * statements. Every search moves by whole tokens, so all agree on what is shielded. */
 #include "jfpp_internal.h"
 
 static bool starts_with(const char *at, const char *end, char first, char second) {

@@ -37,15 +37,10 @@ static bool find_short_form(expander *state, slice name, slice *axes_name, slice
         return find_joined(state, LITERAL("EDIM"), number, axes_name, exists) &&
                jfpp_join(state, &state->scratch, LITERAL("extras"), number, stem);
     }
-    char *capitals = jfpp_take(state, &state->scratch, name.length);
-    if (!capitals)
-        return false;
-    for (size_t i = 0; i < name.length; i++) {
-        char c = name.start[i];
-        capitals[i] = (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
-    }
     *stem = name;
-    return find_joined(state, (slice){capitals, name.length}, LITERAL("DIM"), axes_name, exists);
+    *exists = false;
+    return !same(name, LITERAL("x")) ||
+           find_joined(state, LITERAL("XDIM"), LITERAL(""), axes_name, exists);
 }
 
 static bool find_tensor(expander *state, slice name, tensor *found) {
