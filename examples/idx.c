@@ -1,0 +1,88 @@
+/* An IDX file is two zero bytes, a type code, the number of axes, a big-endian 32-bit extent for
+ * each, and the elements. zlib reads it whether it is gzipped or not. */
+#include "idx.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+enum {
+    IDX_UNSIGNED_BYTE = 0x08
+};
+
+/* These functions return NULL, or what is wrong with the file. */
+
+static const char *stream_fault(gzFile file) {
+    int code;
+    gzerror(file, &code);
+    if (code == Z_OK)
+        return NULL;
+    if (code == Z_ERRNO)
+        return strerror(errno);
+    return code == Z_BUF_ERROR ? "the file is truncated" : "the compressed data is damaged";
+}
+
+static const char *read_bytes(gzFile file, void *bytes, size_t size) {
+    if (gzfread(bytes, 1, size, file) == size)
+        return NULL;
+    const char *fault = stream_fault(file);
+    return fault ? fault : "the file is truncated";
+}
+
+static const char *read_array(gzFile file, int ndim, idx_array *array) {
+    uint8_t word[4];
+    const char *fault = read_bytes(file, word, sizeof word);
+    if (fault)
+        return fault;
+    if (word[0] != 0 || word[1] != 0 || word[2] != IDX_UNSIGNED_BYTE)
+        return "not an IDX file of bytes";
+    if (word[3] != ndim)
+        return "an IDX file with the wrong number of axes";
+
+    size_t size = 1;
+    for (int axis = 0; axis < ndim; axis++) {
+        fault = read_bytes(file, word, sizeof word);
+        if (fault)
+            return fault;
+        size_t extent = (size_t)word[0] << 24 | word[1] << 16 | word[2] << 8 | word[3];
+        if (extent == 0 || extent > PTRDIFF_MAX / size)
+            return "the header gives an empty or impossible shape";
+        array->shape[axis] = (int64_t)extent;
+        size *= extent;
+    }
+
+    array->data = malloc(size);
+    if (!array->data)
+        return "the header gives a shape too large for memory";
+    fault = read_bytes(file, array->data, size);
+    if (fault)
+        return fault;
+    /* Only a read at the end makes zlib compare the checksum. */
+    return gzread(file, word, 1) > 0 ? "the file is longer than its header says"
+                                     : stream_fault(file);
+}
+
+bool idx_read(const char *folder, const char *name, int ndim, idx_array *array) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    gzFile file = gzopen(path, "rb");
+    if (!file && errno == ENOENT) {
+        snprintf(path, sizeof path, "%s/%s.gz", folder, name);
+        file = gzopen(path, "rb");
+    }
+    if (!file) {
+        fprintf(stderr, "cannot open %s or %s.gz in %s: %s\n", name, name, folder, strerror(errno));
+        return false;
+    }
+
+    array->data = NULL;
+    const char *fault = read_array(file, ndim, array);
+    gzclose(file);
+    if (fault) {
+        fprintf(stderr, "%s: %s\n", path, fault);
+        free(array->data);
+    }
+    return !fault;
+}
