@@ -4,7 +4,9 @@
 
 #include "backend/backend.h"
 
+#pragma GCC visibility push(hidden)
 #include <libtcc.h>
+#pragma GCC visibility pop
 
 /* The only file that libtcc can open. It is in memory. */
 #define ENCLOSURE_FILE "kernel.o"

@@ -31,7 +31,7 @@ typedef struct loading {
 static jf_status place_sections(const object_view *view, loading *load) {
     bool has_text = false;
     for (size_t i = 0; i < view->section_count; i++) {
-        Elf64_Shdr *section = &view->sections[i];
+        section_header *section = &view->sections[i];
         if (section->sh_flags & SHF_TLS)
             return fail(JF_ERROR_COMPILE, FAILURE ": it has a thread-local variable");
         bool text = strcmp(view->section_names + section->sh_name, ".text") == 0;

@@ -17,13 +17,13 @@ static bool header_is_sound(object_code object) {
     const Elf64_Ehdr *header = object.bytes;
     return object.size >= sizeof *header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
            header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_type == ET_REL &&
-           header->e_machine == THIS_MACHINE && header->e_shentsize == sizeof(Elf64_Shdr) &&
-           header->e_shoff % 8 == 0 && header->e_shstrndx < header->e_shnum &&
-           within(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), object.size);
+           header->e_machine == THIS_MACHINE && header->e_shentsize == sizeof(section_header) &&
+           header->e_shoff % 4 == 0 && header->e_shstrndx < header->e_shnum &&
+           within(header->e_shoff, header->e_shnum * sizeof(section_header), object.size);
 }
 
 /* NULL unless the section is a table of strings whose last one ends. */
-static const char *strings_of(object_code object, const Elf64_Shdr *section) {
+static const char *strings_of(object_code object, const section_header *section) {
     if (section->sh_type != SHT_STRTAB || section->sh_size == 0)
         return NULL;
     const char *strings = (const char *)object.bytes + section->sh_offset;
@@ -32,11 +32,11 @@ static const char *strings_of(object_code object, const Elf64_Shdr *section) {
 
 static bool read_sections(object_code object, object_view *view) {
     const Elf64_Ehdr *header = object.bytes;
-    view->sections = (Elf64_Shdr *)((char *)object.bytes + header->e_shoff);
+    view->sections = (section_header *)((char *)object.bytes + header->e_shoff);
     view->section_count = header->e_shnum;
-    const Elf64_Shdr *names = &view->sections[header->e_shstrndx];
+    const section_header *names = &view->sections[header->e_shstrndx];
     for (size_t i = 0; i < view->section_count; i++) {
-        const Elf64_Shdr *section = &view->sections[i];
+        const section_header *section = &view->sections[i];
         if (section->sh_name >= names->sh_size || section->sh_link >= view->section_count)
             return false;
         if (section->sh_type != SHT_NOBITS &&
@@ -47,8 +47,8 @@ static bool read_sections(object_code object, object_view *view) {
     return view->section_names != NULL;
 }
 
-static bool read_symbols(object_code object, const Elf64_Shdr *table, object_view *view) {
-    const Elf64_Shdr *names = &view->sections[table->sh_link];
+static bool read_symbols(object_code object, const section_header *table, object_view *view) {
+    const section_header *names = &view->sections[table->sh_link];
     view->symbol_names = strings_of(object, names);
     if (!view->symbol_names || table->sh_offset % 8 != 0)
         return false;
@@ -63,7 +63,7 @@ static bool read_symbols(object_code object, const Elf64_Shdr *table, object_vie
     return true;
 }
 
-static bool relocations_are_sound(object_code object, const Elf64_Shdr *table,
+static bool relocations_are_sound(object_code object, const section_header *table,
                                   const object_view *view) {
     if (table->sh_info >= view->section_count || table->sh_offset % 8 != 0)
         return false;
@@ -79,11 +79,11 @@ bool object_inspect(object_code object, object_view *view) {
     *view = (object_view){0};
     if (!header_is_sound(object) || !read_sections(object, view))
         return false;
-    const Elf64_Shdr *end = view->sections + view->section_count;
-    for (const Elf64_Shdr *section = view->sections; section < end; section++)
+    const section_header *end = view->sections + view->section_count;
+    for (const section_header *section = view->sections; section < end; section++)
         if (section->sh_type == SHT_SYMTAB && !read_symbols(object, section, view))
             return false;
-    for (const Elf64_Shdr *section = view->sections; section < end; section++)
+    for (const section_header *section = view->sections; section < end; section++)
         if (section->sh_type == SHT_RELA && !relocations_are_sound(object, section, view))
             return false;
     return view->symbols != NULL;

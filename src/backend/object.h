@@ -6,9 +6,12 @@
 
 #include <elf.h>
 
+/* libtcc aligns the table of these to only four bytes. */
+typedef Elf64_Shdr __attribute__((aligned(4))) section_header;
+
 /* Points into the object's bytes. Every name's offset lies within its table. */
 typedef struct object_view {
-    Elf64_Shdr *sections;
+    section_header *sections;
     size_t section_count;
     const char *section_names;
     Elf64_Sym *symbols;

@@ -27,43 +27,29 @@ static const char *skip_comment_or_literal(const char *text) {
     return last;
 }
 
-/* libtcc's parser recurses with no limit of its own. */
+/* libtcc's parser recurses with no limit of its own, for each open bracket and for each prefix
+ * operator whose operand is not yet complete. */
 static bool nests_too_deeply(const char *source) {
-    int brackets = 0, operators = 0;
-    for (const char *at = source; *at; at++) {
-        switch (*at) {
-        case '(':
-        case '[':
-        case '{':
-            brackets++;
-            operators = 0;
-            break;
-        case ')':
-        case ']':
-        case '}':
-            brackets -= brackets > 0;
-            operators = 0;
-            break;
-        case '+':
-        case '-':
-        case '!':
-        case '~':
-        case '*':
-        case '&':
+    int depth_outside[TINY_MAX_NESTING + 1];
+    int brackets = 0, depth = 0, operators = 0;
+    for (const char *at = source; *at && depth + operators <= TINY_MAX_NESTING; at++) {
+        const char *last = skip_comment_or_literal(at);
+        bool is_comment = *at == '/' && last != at;
+        if (strchr("+-!~*&", *at)) {
             operators++;
-            break;
-        case ' ':
-        case '\t':
-        case '\n':
-            break;
-        default:
+        } else if (!is_comment && !strchr(" \t\r\n", *at)) {
+            if (strchr("([{", *at)) {
+                /* The first of the operators may be a binary one. */
+                depth_outside[brackets++] = depth;
+                depth += operators > 1 ? operators : 1;
+            } else if (strchr(")]}", *at) && brackets > 0) {
+                depth = depth_outside[--brackets];
+            }
             operators = 0;
-            at = skip_comment_or_literal(at);
         }
-        if (brackets + operators > TINY_MAX_NESTING)
-            return true;
+        at = last;
     }
-    return false;
+    return depth + operators > TINY_MAX_NESTING;
 }
 
 static bool compile(TCCState *state, void *source) {
