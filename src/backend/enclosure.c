@@ -238,6 +238,11 @@ DO_NOTHING(__printf_chk);
 DO_NOTHING(__fprintf_chk);
 DO_NOTHING(__vfprintf_chk);
 
+/* Our lock stands in for its semaphore, which it takes twice on an error in a pragma. */
+DO_NOTHING(sem_init);
+DO_NOTHING(sem_wait);
+DO_NOTHING(sem_post);
+
 #pragma GCC visibility pop
 
 /* ---- Jobs ---- */

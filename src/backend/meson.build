@@ -27,8 +27,12 @@ backend_deps = [
 ]
 
 # It has to be the archive: a shared libtcc's calls to exit and mprotect cannot be redirected.
-libtcc = cc.find_library('tcc', static: true, required: false)
-if not libtcc.found() or not cc.has_header('libtcc.h')
+if not cc.has_function(
+  'tcc_new',
+  prefix: '#include <libtcc.h>',
+  args: '-l:libtcc.a',
+  dependencies: backend_deps,
+)
   error('libtcc.a and libtcc.h are needed. On Debian and Ubuntu, install the package libtcc-dev.')
 endif
 
@@ -39,7 +43,7 @@ relocate_takes_memory = cc.compiles(
 )
 backend_args = ['-DLIBTCC_RELOCATE_TAKES_MEMORY=@0@'.format(relocate_takes_memory.to_int())]
 
-# Of the link arguments, only those that say where libtcc is: a sanitizer's would pull in its runtime.
+# Only the link arguments that say where libtcc is: the rest are not meant for a partial link.
 libtcc_search = []
 foreach argument : get_option('c_link_args')
   if argument.startswith('-L') or argument.startswith('--sysroot=')
@@ -65,6 +69,7 @@ foreach name : [
   'open', 'read', 'lseek', 'close', 'unlink', 'fdopen', 'fwrite', 'fputc', 'fflush', 'fclose',
   'fputs', 'puts', 'putchar', 'printf', 'fprintf', 'vfprintf',
   '__printf_chk', '__fprintf_chk', '__vfprintf_chk',
+  'sem_init', 'sem_wait', 'sem_post',
 ]
   libtcc_redirections += '--redefine-sym=@0@=libtcc_@0@'.format(name)
 endforeach

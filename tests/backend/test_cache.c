@@ -186,11 +186,11 @@ static void the_limit_drops_the_least_recently_used(void) {
     use_cache("limit");
     settings_set("cache_limit", "20K");
     run((run_plan){.first = 100, .count = 100});
-    int64_t kept = query("SELECT count(*) FROM kernels");
-    CHECK(kept > 0 && kept < 20);
+    int64_t kept = query("SELECT sum(size) FROM kernels");
+    CHECK(kept > 10 << 10 && kept <= 20 << 10);
     run((run_plan){.first = 200, .count = 3});
     CHECK(run((run_plan){.first = 200, .count = 3}).counts.disk_hits == 3);
-    CHECK(query("SELECT count(*) FROM kernels") <= kept);
+    CHECK(query("SELECT sum(size) FROM kernels") <= 20 << 10);
 }
 
 static void damage_is_a_miss_and_heals(void) {

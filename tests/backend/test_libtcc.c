@@ -114,7 +114,7 @@ static void every_prefix_of_a_source_is_survived(void) {
     CHECK(gives(good, 3));
 }
 
-static void it_neither_exits_nor_prints(void) {
+static void it_does_not_exit_hang_or_print(void) {
     CHECK_CONTAINS(refusal("#pragma comment(option, \"-no-such-option\")\n"), "invalid option");
     CHECK(gives("#pragma comment(option, \"-vvv\")\n#warning noise\n"
                 "double f(void) { return 2; }",
@@ -240,7 +240,7 @@ int main(void) {
     RUN_APART(an_error_gives_its_line);
     RUN_APART(an_error_does_not_outlive_its_compile);
     RUN_APART(every_prefix_of_a_source_is_survived);
-    RUN_APART(it_neither_exits_nor_prints);
+    RUN_APART(it_does_not_exit_hang_or_print);
     RUN_APART(it_needs_and_reads_no_file);
     RUN_APART(the_locale_does_not_change_a_literal);
     RUN_APART(the_floating_point_mode_does_not_change_a_constant);
