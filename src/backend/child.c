@@ -106,6 +106,8 @@ static int start(child *program, char *const *arguments, urgency priority) {
     pthread_mutex_lock(&lock);
     int error = stopped && priority == URGENCY_BACKGROUND ? ECANCELED : spawn(program, arguments);
     if (!error) {
+        /* Under emulators and Valgrind, posix_spawn returns before the child has done this. */
+        setpgid(program->process, program->process);
         program->next = running;
         running = program;
         if (priority == URGENCY_BACKGROUND)

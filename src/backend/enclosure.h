@@ -27,8 +27,8 @@ typedef struct enclosure_job {
 jf_status enclosure_run(enclosure_job *job);
 
 /* For `work`: relocates into a new mapping, which is readable and writable and outlives the job.
- * Its first `executable_size` bytes, whole pages, hold all the instructions. The object's text
- * section must be aligned to a page. */
+ * Its first `executable_size` bytes, whole pages, hold all the instructions. It starts with the
+ * object's text section, which must be aligned to a page. */
 bool enclosure_relocate(TCCState *state, loaded_code *code, size_t *executable_size);
 
 #endif

@@ -6,6 +6,7 @@
  * pages to execute and, if the object has variables, pages to write. */
 #include "backend/backend.h"
 
+#include "backend/arm_offsets.h"
 #include "backend/enclosure.h"
 #include "backend/object.h"
 #include "backend/symbols.h"
@@ -23,14 +24,16 @@ typedef struct loading {
     int count;
     const char *const *names;
     loaded_function *functions;
+    object_view view; /* of the copy */
+    size_t text;      /* the index of the section that starts the mapping */
     loaded_code code;
     size_t executable_size;
     bool has_variables;
 } loading;
 
-static jf_status place_sections(const object_view *view, loading *load) {
-    bool has_text = false;
-    for (size_t i = 0; i < view->section_count; i++) {
+static jf_status place_sections(loading *load) {
+    const object_view *view = &load->view;
+    for (size_t i = 1; i < view->section_count; i++) {
         section_header *section = &view->sections[i];
         if (section->sh_flags & SHF_TLS)
             return fail(JF_ERROR_COMPILE, FAILURE ": it has a thread-local variable");
@@ -38,10 +41,11 @@ static jf_status place_sections(const object_view *view, loading *load) {
         bool variables = (section->sh_flags & SHF_WRITE) && section->sh_size > 0;
         if (text || variables)
             section->sh_addralign = (Elf64_Xword)sysconf(_SC_PAGESIZE);
-        has_text |= text;
+        if (text)
+            load->text = i;
         load->has_variables |= variables;
     }
-    return has_text ? JF_OK : fail(JF_ERROR_COMPILE, FAILURE ": it has no text section");
+    return load->text ? JF_OK : fail(JF_ERROR_COMPILE, FAILURE ": it has no text section");
 }
 
 static jf_status bind_symbols(const object_view *view, isa_level isa) {
@@ -75,14 +79,14 @@ static bool defines_function(const object_view *view, const char *name) {
 }
 
 static jf_status prepare(object_code copy, isa_level isa, loading *load) {
-    object_view view;
-    if (!object_inspect(copy, &view))
+    if (!object_inspect(copy, &load->view))
         return fail(JF_ERROR_COMPILE, FAILURE ": it is not a whole object for this machine");
     for (int i = 0; i < load->count; i++)
-        if (!defines_function(&view, load->names[i]))
+        if (!defines_function(&load->view, load->names[i]))
             return fail(JF_ERROR_COMPILE, FAILURE ": it has no function '%s'", load->names[i]);
-    TRY(place_sections(&view, load));
-    return bind_symbols(&view, isa);
+    TRY(place_sections(load));
+    arm_offsets_disguise(&load->view, load->text);
+    return bind_symbols(&load->view, isa);
 }
 
 static bool link_object(TCCState *state, void *context) {
@@ -90,6 +94,7 @@ static bool link_object(TCCState *state, void *context) {
     if (tcc_add_file(state, ENCLOSURE_FILE) != 0 ||
         !enclosure_relocate(state, &load->code, &load->executable_size))
         return false;
+    arm_offsets_scale(&load->view, load->text, load->code.start);
     for (int i = 0; i < load->count; i++) {
         load->functions[i] = (loaded_function)tcc_get_symbol(state, load->names[i]);
         if (!load->functions[i])

@@ -7,6 +7,7 @@ backend_sources = files(
   '../runtime/profile.c',
   '../runtime/settings.c',
   '../runtime/worker.c',
+  'arm_offsets.c',
   'child.c',
   'cpu.c',
   'enclosure.c',

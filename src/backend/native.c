@@ -17,17 +17,17 @@
 
 /* Nothing here may change a result: no fast-math, and no contraction. */
 #define COMMON_OPTIONS                                                                             \
-    "-O2 -std=gnu11 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "                 \
+    "-O2 -fPIC -std=gnu11 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "           \
     "-fno-strict-aliasing -fno-stack-protector -fno-common -fno-asynchronous-unwind-tables"
-#define AVX2_OPTIONS COMMON_OPTIONS " -fPIC -mavx2 -mfma -mbmi -mbmi2"
+#define AVX2_OPTIONS COMMON_OPTIONS " -mavx2 -mfma -mbmi -mbmi2"
 
 static const char *const options[ISA_COUNT] = {
 #if defined(__x86_64__)
-    [ISA_BASELINE] = COMMON_OPTIONS " -fPIC",
+    [ISA_BASELINE] = COMMON_OPTIONS,
     [ISA_AVX2] = AVX2_OPTIONS,
     [ISA_AVX512] = AVX2_OPTIONS " -mavx512f -mavx512vl -mavx512bw -mavx512dq",
 #else
-    [ISA_NEON] = COMMON_OPTIONS " -fno-pic -mcmodel=large",
+    [ISA_NEON] = COMMON_OPTIONS,
 #endif
 };
 

@@ -76,7 +76,7 @@ static bool relocations_are_sound(object_code object, const section_header *tabl
 }
 
 bool object_inspect(object_code object, object_view *view) {
-    *view = (object_view){0};
+    *view = (object_view){.bytes = object.bytes};
     if (!header_is_sound(object) || !read_sections(object, view))
         return false;
     const section_header *end = view->sections + view->section_count;

@@ -11,6 +11,7 @@ typedef Elf64_Shdr __attribute__((aligned(4))) section_header;
 
 /* Points into the object's bytes. Every name's offset lies within its table. */
 typedef struct object_view {
+    char *bytes;
     section_header *sections;
     size_t section_count;
     const char *section_names;

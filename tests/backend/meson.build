@@ -15,7 +15,7 @@ backend_under_test = static_library(
 
 backend_link_args = {'libtcc': ['-Wl,--wrap=malloc,--wrap=realloc,--wrap=mmap64,--wrap=mprotect']}
 backend_tests = {}
-foreach name : ['cache', 'kernels', 'libtcc', 'loader', 'process', 'settings']
+foreach name : ['cache', 'fork', 'kernels', 'libtcc', 'loader', 'process', 'settings']
   backend_tests += {
     name: executable(
       'test_' + name,
@@ -32,6 +32,11 @@ endforeach
 foreach name : ['cache', 'kernels', 'libtcc', 'process']
   test(name, backend_tests[name], suite: 'backend', timeout: 180)
 endforeach
+
+# qemu-user aborts when the child of a threaded process starts a thread.
+if not meson.is_cross_build()
+  test('fork', backend_tests['fork'], suite: 'backend', timeout: 180)
+endif
 
 test('settings', backend_tests['settings'], args: files('../../docs/settings.md'), suite: 'backend')
 

@@ -35,7 +35,10 @@ jf_statistics counts(void);
 const char *scratch(const char *name);
 
 const char *write_file(const char *name, const char *text);
+
+/* A shell script, in which $here is the scratch directory. */
 const char *write_script(const char *name, const char *text);
+#define THEN_COMPILE "\nexec " TEST_COMPILER " \"$@\""
 
 /* Empty if there is no such file. Lasts until the next call. */
 const char *read_file(const char *path);
