@@ -97,6 +97,7 @@ struct expander {
     arena lasting, scratch;
     table globals, locals, macros, templates, required;
     binding *bindings;
+    uint64_t local_lengths; /* a bit for each length of name in `locals`; it spares most probes */
     slice records[JFPP_MAX_EACH]; /* the prefix of each open @each, such as "stage0_" */
     int level;
     const visit *visits;

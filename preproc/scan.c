@@ -160,14 +160,11 @@ const char *jfpp_find_branch_end(const char *at, const char *end) {
     return NULL;
 }
 
+/* Between statements, a slash can only start a comment. */
 static slice next_word(const char *at, const char *end) {
-    for (;;) {
-        at = skip_space(at, end);
-        const char *after = jfpp_skip_comment(at, end);
-        if (!after || after == at)
-            return name_at(at, end);
-        at = after;
-    }
+    while (at < end && (is_space(*at) || *at == '/'))
+        at = skip_token(at, end);
+    return name_at(at, end);
 }
 
 /* Just past the statement or block that starts at `at`, or NULL. */

@@ -46,13 +46,18 @@ static bool prepare_global(expander *state, entry *global) {
     return true;
 }
 
+static uint64_t length_bit(slice name) {
+    return (uint64_t)1 << name.length % 64;
+}
+
 /* Looks as from inside the outermost `level` records. If there are any, `name` ends state->key,
  * with room before it for their prefixes. */
 static bool search(expander *state, slice name, int level, const definition **found) {
     if (!jfpp_spend(state, 1 + name.length / 32))
         return false;
-    uint32_t hash = jfpp_hash(name);
-    const entry *locals = jfpp_table_find(&state->locals, name, hash);
+    bool may_be_local = state->local_lengths & length_bit(name);
+    const entry *locals =
+        may_be_local ? jfpp_table_find(&state->locals, name, jfpp_hash(name)) : NULL;
     const binding *local = locals ? locals->value : NULL;
     while (local && local->level > level)
         local = local->shadowed;
@@ -70,7 +75,7 @@ static bool search(expander *state, slice name, int level, const definition **fo
         *found = &local->value;
         return true;
     }
-    entry *global = jfpp_table_find(&state->globals, name, hash);
+    entry *global = jfpp_table_find(&state->globals, name, jfpp_hash(name));
     if (global && !global->value && !prepare_global(state, global))
         return false;
     *found = global ? global->value : NULL;
@@ -126,6 +131,7 @@ definition *jfpp_bind(expander *state, slice name, slice text) {
                       .shadowed = local->value,
                       .older = state->bindings};
     local->value = state->bindings = made;
+    state->local_lengths |= length_bit(name);
     state->epoch++;
     return &made->value;
 }
@@ -155,7 +161,7 @@ static void name_cycle(expander *state, const visit *from, const visit *to) {
 
 /* Meeting a definition again is a cycle only if nothing was bound or recorded in between. If
  * something was, the recursion may well end, and the depth limit stops it if it does not. */
-static bool begin_visit(expander *state, visit *current, slice name, const definition *value) {
+static bool begin_visit(expander *state, slice name, const definition *value) {
     for (const visit *open = state->visits; open && open->epoch == state->epoch;
          open = open->outer) {
         if (open->value == value) {
@@ -164,6 +170,9 @@ static bool begin_visit(expander *state, visit *current, slice name, const defin
             return FAIL(state, "%.*s", QUOTE(name));
         }
     }
+    visit *current = jfpp_take(state, &state->scratch, sizeof *current);
+    if (!current)
+        return false;
     *current = (visit){name, value, state->epoch, state->visits};
     state->visits = current;
     return true;
@@ -175,11 +184,10 @@ bool jfpp_emit_definition(expander *state, slice name) {
         return false;
     if (!value->body)
         return jfpp_emit(state, value->text);
-    visit current;
-    if (!begin_visit(state, &current, name, value))
+    if (!begin_visit(state, name, value))
         return false;
     bool ok = jfpp_run(state, value->body);
-    state->visits = current.outer;
+    state->visits = state->visits->outer;
     return ok;
 }
 
@@ -271,8 +279,7 @@ bool jfpp_evaluate_name(expander *state, slice name, int64_t *value) {
         return false;
     if (read_small_number(found->text, value))
         return true;
-    visit current;
-    if (!begin_visit(state, &current, name, found))
+    if (!begin_visit(state, name, found))
         return false;
     bool ok = jfpp_descend(state);
     if (ok) {
@@ -280,6 +287,6 @@ bool jfpp_evaluate_name(expander *state, slice name, int64_t *value) {
                          : evaluate_text(state, found->text, NULL, value);
         state->depth--;
     }
-    state->visits = current.outer;
+    state->visits = state->visits->outer;
     return ok;
 }

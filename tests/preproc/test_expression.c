@@ -49,7 +49,7 @@ static void check_fault(int line, const char *text, const char *want, size_t off
 }
 
 #define GIVES(text, want) check_value(__LINE__, text, want)
-#define AS_IN_C(expression) GIVES(#expression, expression)
+#define AS_IN_C(expression) GIVES(#expression, (int)(expression))
 #define FAULTS(text, want, offset) check_fault(__LINE__, text, want, offset)
 
 static void precedence(void) {
@@ -78,7 +78,7 @@ static void arithmetic(void) {
     AS_IN_C(7 % -2);
     AS_IN_C(-8 >> 1);
     AS_IN_C(0xfF + 0X10);
-    AS_IN_C(4294967296 * 1024);
+    GIVES("4294967296 * 1024", INT64_C(1) << 42);
     GIVES("0b101 + 0B1 + 0", 6);
     GIVES("9223372036854775807", INT64_MAX);
     GIVES("-9223372036854775808", INT64_MIN);

@@ -91,6 +91,7 @@ static void hooks(void) {
     EXPANDS("@python.f()\n{ a; { \"}\"; } } b;", "f<>{ a; { \"}\"; } }$ b;");
     EXPANDS("@python.f() for (;;) { a; } b;", "f<>for (;;) { a; }$ b;");
     EXPANDS("@python.f() if (a) b; else { c; } d;", "f<>if (a) b; else { c; }$ d;");
+    EXPANDS("@python.f() if (a) b; /* c */ else d; e;", "f<>if (a) b;  else d;$ e;");
     EXPANDS("@python.f() do { a; } while (b); c;", "f<>do { a; } while (b);$ c;");
     EXPANDS("@python.f() int a[] = {1, 2}; b;", "f<>int a[] = {1, 2};$ b;");
     EXPANDS("@python.f() return @{N}; b;", "f<>return 2;$ b;");
@@ -127,7 +128,8 @@ static void reports(void) {
 static void long_lines_are_clipped(void) {
     char text[1000] = "", want[1000];
     memset(text, '.', sizeof text - 1);
-    memcpy(text + 500, "@x", 2);
+    text[500] = '@';
+    text[501] = 'x';
     snprintf(want, sizeof want, "main:1:501: error: unknown name 'x'\n    %.200s\n    %100s^",
              text + 400, "");
     GIVEN_NOTHING();

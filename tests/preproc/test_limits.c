@@ -6,6 +6,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* Clang's AddressSanitizer pads every local, which makes unoptimised frames about six times as
+ * large. Every other build, GCC's sanitised one included, gets the promised stack. */
+#ifdef __clang__
+#define STACK_SIZE (__has_feature(address_sanitizer) ? 1024 << 10 : 256 << 10)
+#else
+#define STACK_SIZE (256 << 10)
+#endif
+
 static char text[1 << 20];
 
 static char *repeat(char *to, const char *part, int count) {
@@ -154,7 +162,7 @@ static void *run_all(void *unused) {
 int main(void) {
     pthread_attr_t attributes;
     pthread_t thread;
-    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, 256 << 10) ||
+    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, STACK_SIZE) ||
         pthread_create(&thread, &attributes, run_all, NULL) || pthread_join(thread, NULL))
         return EXIT_FAILURE;
     pthread_attr_destroy(&attributes);
