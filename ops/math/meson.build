@@ -1,1 +1,20 @@
-math_templates = files('sleef.jf')
+math_templates = files(
+  'any.jf',
+  'arcsine.jf',
+  'arithmetic.jf',
+  'constants.jf',
+  'cosh.jf',
+  'exp.jf',
+  'exp_parts.jf',
+  'expm1.jf',
+  'inverse_hyperbolic.jf',
+  'log.jf',
+  'log1p.jf',
+  'polynomial.jf',
+  'pow.jf',
+  'sine.jf',
+  'sinh.jf',
+  'sleef.jf',
+  'sleef_body.jf',
+  'tanh.jf',
+)
