@@ -47,7 +47,14 @@ static int memory_file(void) {
 }
 
 static bool write_text(int file, const char *text) {
-    for (size_t size = strlen(text), done = 0; done < size;) {
+    /* The limit on file sizes covers memory too, and a write past it raises a fatal signal. */
+    size_t size = strlen(text);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+        errno = EFBIG;
+        return false;
+    }
+    for (size_t done = 0; done < size;) {
         ssize_t written = pwrite(file, text + done, size - done, (off_t)done);
         if (written < 0)
             return false;

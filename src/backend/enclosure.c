@@ -175,7 +175,7 @@ int libtcc_open(const char *path) {
 
 ssize_t libtcc_read(int descriptor, void *buffer, size_t size) {
     const object_code *input = &current.job->input;
-    if (descriptor != FILE_DESCRIPTOR || current.input_position >= input->size)
+    if (descriptor != FILE_DESCRIPTOR || size == 0 || current.input_position >= input->size)
         return 0;
     if (size > input->size - current.input_position)
         size = input->size - current.input_position;

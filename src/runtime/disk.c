@@ -68,11 +68,10 @@ static store *connect_to(connection *link, const char *directory) {
     return link->handle;
 }
 
-static void disconnect(connection *link) {
+static void lock_and_disconnect(connection *link) {
     pthread_mutex_lock(&link->lock);
     store_close(link->handle);
     link->handle = NULL;
-    pthread_mutex_unlock(&link->lock);
 }
 
 /* Sharing a cache, and using one that is read-only, are ordinary. */
@@ -239,12 +238,24 @@ void disk_submit(disk_write *list) {
     pthread_mutex_unlock(&queue.lock);
 }
 
-/* A batch stays queued until it is written, so an empty queue means that all is done. */
+static void *flush_once(void *unused) {
+    flush();
+    return unused;
+}
+
 void disk_flush(void) {
+    /* A batch stays queued until it is written, so an empty queue means that all is done. */
     pthread_mutex_lock(&queue.lock);
     bool pending = queue.first != NULL;
     pthread_mutex_unlock(&queue.lock);
-    if (pending)
+    if (!pending)
+        return;
+
+    /* On the host's thread, a write past the limit on file sizes would raise a fatal signal. */
+    worker flusher = {0};
+    if (worker_start(&flusher, flush_once, "jitfuse-cache"))
+        pthread_join(flusher.thread, NULL);
+    else
         flush();
 }
 
@@ -255,15 +266,18 @@ void disk_close(disk_write *list) {
     pthread_mutex_unlock(&queue.lock);
     disk_submit(list);
     disk_flush();
-    disconnect(&reader);
-    disconnect(&writer);
+    lock_and_disconnect(&reader);
+    lock_and_disconnect(&writer);
+    pthread_mutex_unlock(&writer.lock);
+    pthread_mutex_unlock(&reader.lock);
 }
 
 /* ---- fork ---- */
 
+/* A child may neither use nor close a connection that it inherits, so it inherits none. */
 static void before_fork(void) {
-    pthread_mutex_lock(&reader.lock);
-    pthread_mutex_lock(&writer.lock);
+    lock_and_disconnect(&reader);
+    lock_and_disconnect(&writer);
     pthread_mutex_lock(&queue.lock);
 }
 
@@ -275,9 +289,6 @@ static void after_fork_in_parent(void) {
 
 /* The queued writes are the parent's to make. */
 static void after_fork_in_child(void) {
-    store_abandon(reader.handle);
-    store_abandon(writer.handle);
-    reader.handle = writer.handle = NULL;
     while (queue.first)
         drop_first();
     queue.thread = (worker){0};

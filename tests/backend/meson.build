@@ -33,8 +33,10 @@ foreach name : ['cache', 'kernels', 'libtcc', 'process']
   test(name, backend_tests[name], suite: 'backend', timeout: 180)
 endforeach
 
-# qemu-user aborts when the child of a threaded process starts a thread.
-if not meson.is_cross_build()
+# qemu-user and ThreadSanitizer abort when the child of a threaded process starts a thread, and
+# AddressSanitizer's allocator can be left locked in the child.
+sanitizers = get_option('b_sanitize')
+if not (meson.is_cross_build() or sanitizers.contains('thread') or sanitizers.contains('address'))
   test('fork', backend_tests['fork'], suite: 'backend', timeout: 180)
 endif
 

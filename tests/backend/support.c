@@ -8,9 +8,11 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -137,7 +139,11 @@ const char *write_file(const char *name, const char *text) {
 
 const char *write_script(const char *name, const char *text) {
     char script[4096];
-    snprintf(script, sizeof script, "#!/bin/sh\nhere=${0%%/*}\n%s\n", text);
+    snprintf(script, sizeof script,
+             "#!/bin/sh\nhere=${0%%/*}\n"
+             "await() { until [ -e \"$here/$1\" ]; do kill -0 $PPID || exit; sleep 0.01; done; }\n"
+             "%s\n",
+             text);
     const char *path = write_file(name, script);
     need(chmod(path, 0700) == 0, path);
     return path;
@@ -193,6 +199,7 @@ pid_t start_child(int (*body)(void)) {
     pid_t process = fork();
     need(process >= 0, "fork");
     if (process == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(output, STDOUT_FILENO);
         dup2(output, STDERR_FILENO);
         close(output);

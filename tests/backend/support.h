@@ -36,7 +36,8 @@ const char *scratch(const char *name);
 
 const char *write_file(const char *name, const char *text);
 
-/* A shell script, in which $here is the scratch directory. */
+/* A shell script, in which $here is the scratch directory and `await NAME` waits for a file there.
+ */
 const char *write_script(const char *name, const char *text);
 #define THEN_COMPILE "\nexec " TEST_COMPILER " \"$@\""
 

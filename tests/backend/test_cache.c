@@ -7,9 +7,11 @@
 #include "store.h"
 #include "support.h"
 
+#include <signal.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -102,12 +104,12 @@ static int wait_then_vanish(void) {
     launch("7", 11);
     launch("7", 31);
     kernels_wait();
-    _exit(0);
+    return raise(SIGKILL);
 }
 
 static void waiting_brings_the_cache_up_to_date(void) {
     use_cache("wait");
-    CHECK(in_child(wait_then_vanish) == 0);
+    CHECK(in_child(wait_then_vanish) == 128 + SIGKILL);
     CHECK(query("SELECT uses FROM kernels") == 2);
     CHECK(query("SELECT run_nanoseconds FROM kernels") == 42);
 }
@@ -123,8 +125,9 @@ static int launch_then_fork(void) {
 
 static void a_fork_does_not_count_uses_twice(void) {
     use_cache("fork");
+    CHECK(is_miss());
     CHECK(in_child(launch_then_fork) == 0);
-    CHECK(query("SELECT uses FROM kernels") == 1);
+    CHECK(query("SELECT uses FROM kernels") == 2);
 }
 
 static void short_runs_add_up_to_a_promotion(void) {
@@ -237,6 +240,24 @@ static void a_cache_that_cannot_be_made_warns_at_most_once(void) {
     CHECK(run_warned((run_plan){.count = 10, .wait = true}, 1).counts.compiles == 10);
 }
 
+static int run_with_no_room(void) {
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, 1000});
+    bool right = true;
+    for (long number = 0; number < 20; number++) {
+        right &= launch_number(number, 1).value == number;
+        kernels_wait();
+    }
+    return !(right && launch("7", 1).value == 7);
+}
+
+static void a_file_size_limit_is_a_fault_and_not_a_signal(void) {
+    use_cache("full");
+    CHECK(is_miss());
+    CHECK(in_child(run_with_no_room) == 0);
+    CHECK(count_lines(child_output()) <= 1);
+    CHECK(is_hit(TIER_TCC));
+}
+
 static int hold_the_write_lock(void) {
     sqlite3 *database;
     sqlite3_open(database_path, &database);
@@ -303,6 +324,7 @@ int main(void) {
     RUN(damage_is_a_miss_and_heals);
     RUN(a_row_that_will_not_load_is_replaced);
     RUN(a_cache_that_cannot_be_made_warns_at_most_once);
+    RUN(a_file_size_limit_is_a_fault_and_not_a_signal);
     RUN(a_held_lock_delays_writes_but_not_results);
     RUN(many_processes_share_an_empty_cache);
     RUN_APART(a_new_cache_setting_takes_effect_at_once);

@@ -19,9 +19,7 @@ static void use_a_held_compiler(void) {
     remove(scratch("parent-may-go"));
     settings_set("cc", write_script("held-cc", "if [ ! -e $here/held ]; then\n"
                                                "  echo $$ > $here/held\n"
-                                               "  until [ -e $here/parent-may-go ]; do\n"
-                                               "    sleep 0.01\n"
-                                               "  done\n"
+                                               "  await parent-may-go\n"
                                                "fi" THEN_COMPILE));
 }
 

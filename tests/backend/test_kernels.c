@@ -182,8 +182,7 @@ static void threads_wait_for_one_native_compile(void) {
 
 static void the_promoter_takes_no_signal(void) {
     settings_set("cc", write_script("waiting-cc", "echo $$ > $here/started\n"
-                                                  "until [ -e $here/go ]; do sleep 0.01; done\n"
-                                                  "exec " TEST_COMPILER " \"$@\""));
+                                                  "await go" THEN_COMPILE));
     launch("7", HOT);
     await_number(scratch("started"));
 

@@ -5,6 +5,7 @@
 #include "runtime/settings.h"
 #include "support.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -30,6 +31,17 @@ static void a_failure_names_its_cause(void) {
     CHECK_CONTAINS(failure_of("kill -9 $$"), "killed by signal 9");
     CHECK_CONTAINS(failure_of("echo text >&3"), "wrote no object");
     CHECK_CONTAINS(failure_of("yes flood | head -c 1000000; exit 1"), "flood");
+}
+
+static void a_file_size_limit_is_an_error_and_not_a_signal(void) {
+    settings_set("tier", "native");
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){10, usual.rlim_max});
+    jf_status status = launch("7", 1).status;
+    setrlimit(RLIMIT_FSIZE, &usual);
+    CHECK(status == JF_ERROR_COMPILE);
+    CHECK_CONTAINS(error_message(), "File too large");
 }
 
 static void compilers_are_found_and_told_apart(void) {
@@ -81,8 +93,10 @@ static void the_host_may_ignore_sigchld(void) {
 
 static void reap(int number) {
     (void)number;
+    int saved = errno;
     while (waitpid(-1, NULL, WNOHANG) > 0) {
     }
+    errno = saved;
 }
 
 static void the_host_may_reap_every_child(void) {
@@ -100,9 +114,8 @@ static void the_compiler_is_set_apart(void) {
     int ends[2];
     CHECK(pipe(ends) == 0 && dup2(ends[1], 57) == 57);
     signal(SIGTERM, SIG_IGN);
-    settings_set("cc", write_script("watched-cc",
-                                    "echo $$ > $here/watched\n"
-                                    "until [ -e $here/seen ]; do sleep 0.01; done" THEN_COMPILE));
+    settings_set("cc", write_script("watched-cc", "echo $$ > $here/watched\n"
+                                                  "await seen" THEN_COMPILE));
     launch("7", HOT);
     pid_t process = (pid_t)await_number(scratch("watched"));
 
@@ -143,6 +156,7 @@ static void exit_kills_the_compiler_and_still_saves(void) {
 int main(void) {
     reset_settings();
     RUN_APART(a_failure_names_its_cause);
+    RUN_APART(a_file_size_limit_is_an_error_and_not_a_signal);
     RUN_APART(compilers_are_found_and_told_apart);
     RUN_APART(no_temporary_file_is_needed_or_left);
     RUN_APART(the_host_may_ignore_sigchld);
