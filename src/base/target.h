@@ -21,4 +21,14 @@ typedef enum isa_level {
     ISA_COUNT
 } isa_level;
 
+#if defined(__x86_64__)
+#define TARGET_IS_X86 1
+#else
+#define TARGET_IS_X86 0
+#endif
+
+static inline int isa_vector_bits(isa_level isa) {
+    return 128 << isa;
+}
+
 #endif

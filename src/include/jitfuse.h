@@ -181,7 +181,7 @@ JF_API jf_var jf_logical_and(jf_var a, jf_var b);
 JF_API jf_var jf_logical_or(jf_var a, jf_var b);
 JF_API jf_var jf_logical_xor(jf_var a, jf_var b);
 JF_API jf_var jf_logical_not(jf_var a);
-JF_API jf_var jf_where(jf_var condition, jf_var a, jf_var b);
+JF_API jf_var jf_where(jf_var a, jf_var b, jf_var c); /* b where a is nonzero, else c */
 
 JF_API jf_var jf_bitwise_and(jf_var a, jf_var b);
 JF_API jf_var jf_bitwise_or(jf_var a, jf_var b);

@@ -1,0 +1,33 @@
+/* What every public function does on its way in and out: takes the graph's lock, turns handles into
+ * vars, and turns a var or a failure into a handle. */
+#ifndef JF_API_BOUNDARY_H
+#define JF_API_BOUNDARY_H
+
+#include "array/var.h"
+
+/* Takes the lock, and sets the default floating-point mode. */
+void enter(void);
+
+/* Undoes enter, and gives `status`. */
+jf_status leave(jf_status status);
+
+/* Undoes enter, and gives a handle to `result`, or for NULL an error value. A deep graph is
+ * evaluated here. */
+jf_var leave_with(var *result);
+
+/* Evaluates what `x` points at, if the graph beneath it has grown enough. It may drop the lock. */
+void cut_if_due(const var *x);
+
+/* The rest need the lock. */
+
+/* NULL, with the error recorded, unless `handle` is live. */
+var *resolve(jf_var handle);
+bool resolve_all(const jf_var *handles, int count, var **vars);
+
+/* Takes over `x`. */
+jf_var handle_for(var *x);
+
+/* The value that carries this thread's latest failure. */
+jf_var error_value(void);
+
+#endif

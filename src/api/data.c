@@ -1,0 +1,132 @@
+/* The public functions that move data in and out, and evaluate. Copies run without the lock. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/boundary.h"
+#include "array/array.h"
+#include "base/error.h"
+#include "runtime/executor.h"
+#include "runtime/memory.h"
+
+static jf_status check_memory(const char *name, const void *data, jf_dtype dtype, int ndim,
+                              const int64_t *shape) {
+    TRY(check_shape(name, dtype, ndim, shape));
+    if (!data && shape_size(ndim, shape))
+        return fail(JF_ERROR_VALUE, "%s: the data is NULL", name);
+    return JF_OK;
+}
+
+jf_var jf_asarray(const void *data, jf_dtype dtype, int ndim, const int64_t *shape) {
+    bool valid = check_memory("asarray", data, dtype, ndim, shape) == JF_OK;
+    size_t bytes = valid ? shape_size(ndim, shape) * dtypes[dtype].size : 0;
+    char *copy = bytes ? memory_take(bytes) : NULL;
+    if (copy)
+        memcpy(copy, data, bytes);
+    enter();
+    if (!copy)
+        return leave_with(valid && !bytes ? var_from(node_empty(dtype, ndim, shape)) : NULL);
+    node *n = node_data(dtype, ndim, shape, &(buffer){copy, memory_give, copy, false, 0, NULL});
+    if (!n)
+        memory_give(copy);
+    return leave_with(var_from(n));
+}
+
+jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
+                 const int64_t *strides, void (*release)(void *context), void *context) {
+    enter();
+    if (check_memory("borrow", data, dtype, ndim, shape) != JF_OK)
+        return leave_with(NULL);
+    int64_t own_strides[JF_MAX_DIMS];
+    layout map = layout_dense(ndim, shape, own_strides);
+    for (int axis = 0; strides && axis < ndim; axis++)
+        own_strides[axis] = strides[axis];
+    var *x = array_borrow((char *)data, dtype, &map);
+    jf_var handle = x ? handle_for(x) : error_value();
+
+    /* Only now can nothing fail. */
+    if (x && resolve(handle)) {
+        x->cell->node->buffer->release = release;
+        x->cell->node->buffer->context = context;
+    }
+    leave(JF_OK);
+    return handle;
+}
+
+jf_status jf_eval(int count, const jf_var *arrays) {
+    if (count < 0 || (count && !arrays))
+        return fail(JF_ERROR_VALUE, "eval: the arrays are not a list");
+    node **roots = malloc((count + (size_t)1) * sizeof(node *));
+    if (!roots)
+        return fail_memory();
+    enter();
+    int found = 0;
+    for (; found < count; found++) {
+        int64_t strides[JF_MAX_DIMS];
+        var *x = resolve(arrays[found]);
+        if (!x || !(roots[found] = var_target(x, &(layout){0}, strides)))
+            break;
+        node_retain(roots[found]);
+    }
+    jf_status status = found < count ? error_status() : evaluate(roots, count, false);
+    while (found)
+        node_release(roots[--found]);
+    free(roots);
+    return leave(status);
+}
+
+/* A read-only var with the present elements of `x`, evaluated, in a cell of its own. */
+static var *take_snapshot(var *x) {
+    int64_t strides[JF_MAX_DIMS];
+    layout map;
+    var *whole = x ? var_from(var_target(x, &map, strides)) : NULL;
+    var *snapshot = whole ? var_view(whole, &map) : NULL;
+    var_free(whole);
+    if (!snapshot)
+        return NULL;
+    snapshot->read_only = true;
+    if (evaluate(&snapshot->cell->node, 1, false) == JF_OK)
+        return snapshot;
+    var_free(snapshot);
+    return NULL;
+}
+
+static size_t bytes_of(const var *x) {
+    return shape_size(x->map.rank, x->map.shape) * dtypes[x->dtype].size;
+}
+
+jf_status jf_read(jf_var x, void *out, size_t size) {
+    enter();
+    var *v = resolve(x);
+    if (v && (size != bytes_of(v) || (size && !out)))
+        return leave(fail(JF_ERROR_VALUE, "read: %s takes %zu bytes, but the destination has %zu",
+                          describe(v).text, bytes_of(v), out ? size : 0));
+    var *snapshot = take_snapshot(v);
+    if (!snapshot)
+        return leave(error_status());
+    if (size) {
+        const char *data = snapshot->cell->node->buffer->data;
+        graph_unlock();
+        layout_gather(&snapshot->map, dtypes[snapshot->dtype].size, data, out);
+        graph_lock();
+    }
+    var_free(snapshot);
+    return leave(JF_OK);
+}
+
+jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides) {
+    static const int64_t nothing = 0;
+    enter();
+    var *v = resolve(x);
+    if (v && (!data || (v->map.rank && !strides)))
+        return leave_with(REFUSE(JF_ERROR_VALUE, "snapshot: a destination is NULL"));
+    var *snapshot = take_snapshot(v);
+    if (snapshot) {
+        const layout *map = &snapshot->map;
+        *data = bytes_of(snapshot) ? snapshot->cell->node->buffer->data +
+                                         map->offset * dtypes[snapshot->dtype].size
+                                   : (const char *)&nothing;
+        for (int axis = 0; axis < map->rank; axis++)
+            strides[axis] = map->strides[axis];
+    }
+    return leave_with(snapshot);
+}

@@ -1,0 +1,138 @@
+/* The public functions that only build the graph. Each hands its vars to array/. */
+#include "api/boundary.h"
+#include "array/array.h"
+#include "base/error.h"
+
+/* A public op of the table that jitfuse.h does not declare fails the build. */
+#pragma GCC diagnostic error "-Wmissing-prototypes"
+
+/* Calls `result` with the var of the handle `x` as `v`. */
+#define WITH_VAR(x, result)                                                                        \
+    enter();                                                                                       \
+    const var *v = resolve(x);                                                                     \
+    return leave_with(v ? (result) : NULL)
+
+static jf_var weak(weak_scalar value) {
+    enter();
+    return leave_with(var_weak(value));
+}
+
+jf_var jf_bool(bool value) {
+    return weak((weak_scalar){JF_BOOL, .integer = value});
+}
+
+jf_var jf_int(int64_t value) {
+    return weak((weak_scalar){JF_INT64, .integer = value});
+}
+
+jf_var jf_uint(uint64_t value) {
+    return weak((weak_scalar){value > INT64_MAX ? JF_UINT64 : JF_INT64, .natural = value});
+}
+
+jf_var jf_real(double value) {
+    return weak((weak_scalar){JF_FLOAT64, .real = value});
+}
+
+jf_var jf_full(jf_var value, jf_dtype dtype, int ndim, const int64_t *shape) {
+    WITH_VAR(value, array_full(v, dtype, ndim, shape));
+}
+
+static jf_var filled(const char *name, double value, jf_dtype dtype, int ndim,
+                     const int64_t *shape) {
+    enter();
+    bool valid = check_shape(name, dtype, ndim, shape) == JF_OK;
+    return leave_with(valid ? var_from(constant(dtype, value, ndim, shape)) : NULL);
+}
+
+jf_var jf_zeros(jf_dtype dtype, int ndim, const int64_t *shape) {
+    return filled("zeros", 0, dtype, ndim, shape);
+}
+
+jf_var jf_ones(jf_dtype dtype, int ndim, const int64_t *shape) {
+    return filled("ones", 1, dtype, ndim, shape);
+}
+
+jf_var jf_arange(jf_var start, jf_var stop, jf_var step, jf_dtype dtype) {
+    var *v[3];
+    enter();
+    bool live = resolve_all((jf_var[]){start, stop, step}, 3, v);
+    return leave_with(live ? array_arange(v[0], v[1], v[2], dtype) : NULL);
+}
+
+jf_var jf_copy(jf_var x) {
+    WITH_VAR(x, array_astype(v, v->dtype));
+}
+
+jf_var jf_astype(jf_var x, jf_dtype dtype) {
+    WITH_VAR(x, array_astype(v, dtype));
+}
+
+static jf_var elementwise(op_code op, const jf_var *handles) {
+    var *operands[MAX_ARITY];
+    enter();
+    bool live = resolve_all(handles, ops[op].arity, operands);
+    return leave_with(live ? array_elementwise(op, operands) : NULL);
+}
+
+#define PARAMETERS_1 jf_var a
+#define PARAMETERS_2 jf_var a, jf_var b
+#define PARAMETERS_3 jf_var a, jf_var b, jf_var c
+#define ARGUMENTS_1 a
+#define ARGUMENTS_2 a, b
+#define ARGUMENTS_3 a, b, c
+#define DEFINE_OP(NAME, name, arity)                                                               \
+    jf_var jf_##name(PARAMETERS_##arity) {                                                         \
+        return elementwise(OP_##NAME, (jf_var[]){ARGUMENTS_##arity});                              \
+    }
+EACH_PUBLIC_OP(DEFINE_OP)
+
+jf_var jf_index(jf_var x, int count, const jf_subscript *subscripts) {
+    WITH_VAR(x, array_index(v, count, subscripts));
+}
+
+jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t step) {
+    WITH_VAR(x, array_slice(v, axis, start, stop, step));
+}
+
+jf_var jf_reshape(jf_var x, int ndim, const int64_t *shape) {
+    WITH_VAR(x, array_reshape(v, ndim, shape));
+}
+
+jf_var jf_permute_dims(jf_var x, int count, const int64_t *axes) {
+    WITH_VAR(x, array_permute_dims(v, count, axes));
+}
+
+jf_var jf_expand_dims(jf_var x, int axis) {
+    WITH_VAR(x, array_expand_dims(v, axis));
+}
+
+jf_var jf_squeeze(jf_var x, int count, const int64_t *axes) {
+    WITH_VAR(x, array_squeeze(v, count, axes));
+}
+
+jf_var jf_broadcast_to(jf_var x, int ndim, const int64_t *shape) {
+    WITH_VAR(x, array_broadcast_to(v, ndim, shape));
+}
+
+jf_status jf_assign(jf_var target, jf_var value) {
+    var *v[2];
+    enter();
+    if (!resolve_all((jf_var[]){target, value}, 2, v) || array_assign(v[0], v[1]) != JF_OK)
+        return leave(error_status());
+    cut_if_due(v[0]);
+    return leave(JF_OK);
+}
+
+#define DEFINE_REDUCTION(NAME, name)                                                               \
+    jf_var jf_##name(jf_var x, int count, const int64_t *axes, bool keepdims) {                    \
+        WITH_VAR(x, array_reduce(REDUCTION_##NAME, v, count, axes, keepdims));                     \
+    }
+DEFINE_REDUCTION(SUM, sum)
+DEFINE_REDUCTION(PROD, prod)
+DEFINE_REDUCTION(MEAN, mean)
+DEFINE_REDUCTION(ALL, all)
+DEFINE_REDUCTION(ANY, any)
+DEFINE_REDUCTION(MIN, min)
+DEFINE_REDUCTION(MAX, max)
+DEFINE_REDUCTION(ARGMIN, argmin)
+DEFINE_REDUCTION(ARGMAX, argmax)

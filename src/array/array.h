@@ -1,0 +1,63 @@
+/* The array library: NumPy's functions, built from the graph's few primitives. It checks its
+ * arguments and makes nodes, and never computes. var.h has the conventions. */
+#ifndef JF_ARRAY_ARRAY_H
+#define JF_ARRAY_ARRAY_H
+
+#include "array/var.h"
+
+/* weak.c */
+
+bool weak_fits(const weak_scalar *value, jf_dtype dtype);
+double weak_real(const weak_scalar *value);
+
+/* A scalar node. A value that does not fit the dtype is an error. */
+node *weak_node(const char *name, const weak_scalar *value, jf_dtype dtype);
+node *constant(jf_dtype dtype, double value, int rank, const int64_t *shape);
+
+/* The value of an array or a weak scalar, in `dtype`. */
+node *node_as(const char *name, const var *x, jf_dtype dtype);
+
+/* creation.c */
+
+var *array_borrow(char *data, jf_dtype dtype, const layout *map);
+var *array_full(const var *value, jf_dtype dtype, int rank, const int64_t *shape);
+var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype);
+var *array_astype(const var *x, jf_dtype dtype);
+
+/* elementwise.c */
+
+var *array_elementwise(op_code op, var *const *operands);
+
+/* views.c */
+
+var *array_index(const var *x, int count, const jf_subscript *subscripts);
+var *array_slice(const var *x, int axis, int64_t start, int64_t stop, int64_t step);
+var *array_reshape(const var *x, int rank, const int64_t *shape);
+var *array_permute_dims(const var *x, int count, const int64_t *axes);
+var *array_expand_dims(const var *x, int axis);
+var *array_squeeze(const var *x, int count, const int64_t *axes);
+var *array_broadcast_to(const var *x, int rank, const int64_t *shape);
+
+/* The value of `x` in `dtype`, stretched to a shape. Leading axes of extent 1 may drop. */
+node *node_stretched(const char *name, const var *x, jf_dtype dtype, int rank,
+                     const int64_t *shape);
+
+jf_status array_assign(var *target, const var *value);
+
+/* reductions.c */
+
+typedef enum reduction_kind {
+    REDUCTION_SUM,
+    REDUCTION_PROD,
+    REDUCTION_MEAN,
+    REDUCTION_ALL,
+    REDUCTION_ANY,
+    REDUCTION_MIN,
+    REDUCTION_MAX,
+    REDUCTION_ARGMIN,
+    REDUCTION_ARGMAX,
+} reduction_kind;
+
+var *array_reduce(reduction_kind kind, const var *x, int count, const int64_t *axes, bool keepdims);
+
+#endif

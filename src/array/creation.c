@@ -1,0 +1,97 @@
+/* Arrays that come from memory, from a formula, or from another dtype. */
+#include <math.h>
+
+#include "array/array.h"
+#include "base/error.h"
+#include "base/numbers.h"
+
+/* The cell is the flat run of memory that the strides reach. */
+var *array_borrow(char *data, jf_dtype dtype, const layout *map) {
+    const int64_t limit = (int64_t)1 << 58;
+    int64_t before = 0, after = 0;
+    bool empty = shape_size(map->rank, map->shape) == 0;
+    for (int axis = 0; axis < map->rank; axis++) {
+        int64_t stride = map->strides[axis], steps = empty ? 0 : map->shape[axis] - 1;
+        if (stride < -limit || stride > limit ||
+            (steps && magnitude(stride) > (limit - before - after) / steps))
+            return REFUSE(JF_ERROR_VALUE, "borrow: the strides %s are too large",
+                          describe_shape(map->rank, map->strides).text);
+        *(stride < 0 ? &before : &after) += magnitude(stride) * steps;
+    }
+    buffer run = {.data = data, .borrowed = true};
+    if (before)
+        run.data -= before * dtypes[dtype].size;
+    int64_t size = before + after + 1;
+    var *whole = var_from(node_data(dtype, 1, &size, &run));
+    var *x = whole ? var_view(whole, &(layout){map->rank, map->shape, map->strides, before}) : NULL;
+    var_free(whole);
+    if (x)
+        x->read_only = true;
+    return x;
+}
+
+var *array_full(const var *value, jf_dtype dtype, int rank, const int64_t *shape) {
+    if (check_shape("full", dtype, rank, shape) != JF_OK)
+        return NULL;
+    return var_from(node_own(node_stretched("full", value, dtype, rank, shape)));
+}
+
+var *array_astype(const var *x, jf_dtype dtype) {
+    if (check_shape("astype", dtype, 0, NULL) != JF_OK)
+        return NULL;
+    return var_from(node_own(node_cast(var_node(x), dtype)));
+}
+
+/* start + i * step, in the dtype of `start` and `step`. */
+static node *progression(int64_t count, node *start, node *step) {
+    if (!start)
+        return NULL;
+    node *index = node_cast(node_position(count), start->dtype);
+    return node_op(OP_ADD, start, node_op(OP_MULTIPLY, index, step, NULL), NULL);
+}
+
+static __int128 whole_number(const weak_scalar *value) {
+    return value->dtype == JF_UINT64 ? (__int128)value->natural : value->integer;
+}
+
+var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype) {
+    if (check_shape("arange", dtype, 0, NULL) != JF_OK)
+        return NULL;
+    if (start->cell || stop->cell || step->cell || dtype == JF_BOOL)
+        return REFUSE(JF_ERROR_TYPE,
+                      "arange: takes three weak scalars, and a dtype other than bool");
+    double first = weak_real(&start->weak), stride = weak_real(&step->weak);
+    if (stride == 0)
+        return REFUSE(JF_ERROR_VALUE, "arange: the step is 0");
+    bool whole =
+        start->dtype != JF_FLOAT64 && stop->dtype != JF_FLOAT64 && step->dtype != JF_FLOAT64;
+    int64_t count;
+    if (whole) {
+        __int128 by = whole_number(&step->weak);
+        __int128 steps =
+            (whole_number(&stop->weak) - whole_number(&start->weak) + by - (by > 0 ? 1 : -1)) / by;
+        count = steps < 0 ? 0 : steps > INT64_MAX ? INT64_MAX : (int64_t)steps;
+    } else {
+        double distance = weak_real(&stop->weak) - first, length = distance / stride;
+        if (isnan(length))
+            return REFUSE(JF_ERROR_VALUE, "arange: the number of elements is NaN");
+        bool underflows = length == 0 && distance != 0 && !signbit(length);
+        count = length <= 0 ? underflows : length >= 0x1p63 ? INT64_MAX : (int64_t)ceil(length);
+    }
+    if (check_shape("arange", dtype, 1, &count) != JF_OK)
+        return NULL;
+    if (count == 0)
+        return var_from(node_empty(dtype, 1, &count));
+
+    /* As in NumPy, the step is the distance between the first two elements, once they are cast. */
+    weak_scalar second = {JF_FLOAT64, .real = first + stride};
+    if (whole)
+        second = (weak_scalar){whole_number(&start->weak) + whole_number(&step->weak) > INT64_MAX
+                                   ? JF_UINT64
+                                   : JF_INT64,
+                               .natural = start->weak.natural + step->weak.natural};
+    node *from = weak_node("arange", &start->weak, dtype);
+    node *next = from && count > 1 ? weak_node("arange", &second, dtype) : from;
+    node *by = count > 1 ? node_op(OP_SUBTRACT, next, from, NULL) : constant(dtype, 0, 0, NULL);
+    return var_from(progression(count, from, by));
+}

@@ -1,0 +1,161 @@
+/* Broadcasting and NumPy 2's promotion, for every op of the table. */
+#include <string.h>
+
+#include "array/array.h"
+#include "base/error.h"
+#include "base/numbers.h"
+
+typedef struct call {
+    op_code op;
+    const char *name;
+    int count;
+    var *const *operands;
+    int rank;
+    int64_t shape[JF_MAX_DIMS];
+} call;
+
+static jf_status refuse_operands(const call *c, jf_status status, const char *problem) {
+    char list[MAX_ARITY * (sizeof(description) + 8)], *end = list;
+    for (int k = 0; k < c->count; k++)
+        end = stpcpy(stpcpy(end, k ? " and " : ""), describe(c->operands[k]).text);
+    return fail(status, "%s: %s %s", c->name, problem, list);
+}
+
+static jf_status broadcast(call *c) {
+    c->rank = 0;
+    for (int k = 0; k < c->count; k++)
+        c->rank = (int)greater(c->rank, c->operands[k]->map.rank);
+    for (int axis = 0; axis < c->rank; axis++) {
+        c->shape[axis] = 1;
+        for (int k = 0; k < c->count; k++) {
+            const layout *map = &c->operands[k]->map;
+            int own = axis - (c->rank - map->rank);
+            if (own < 0 || map->shape[own] == 1)
+                continue;
+            if (c->shape[axis] != 1 && c->shape[axis] != map->shape[own])
+                return refuse_operands(c, JF_ERROR_VALUE, "cannot broadcast the shapes of");
+            c->shape[axis] = map->shape[own];
+        }
+    }
+    return check_shape(c->name, JF_BOOL, c->rank, c->shape);
+}
+
+static int category(jf_dtype dtype) {
+    return dtype == JF_BOOL ? 0 : dtype_is_float(dtype) ? 2 : 1;
+}
+
+/* A weak scalar counts only if it is of a higher category than every array. With `floats`, each
+ * array counts as the smallest float that holds it. */
+static jf_dtype common_type(var *const *operands, int count, bool floats) {
+    jf_dtype strong = JF_BOOL, promoted = floats ? JF_FLOAT32 : JF_BOOL, weak = JF_BOOL;
+    for (int k = 0; k < count; k++) {
+        jf_dtype dtype = operands[k]->dtype;
+        if (operands[k]->cell) {
+            strong = dtype_promote(strong, dtype);
+            promoted = dtype_promote(promoted, dtype);
+        } else if (category(dtype) > category(weak)) {
+            weak = dtype == JF_UINT64 ? JF_INT64 : dtype;
+        }
+    }
+    return category(weak) > category(strong) ? dtype_promote(promoted, weak) : promoted;
+}
+
+static jf_dtype working_type(const call *c) {
+    type_rule rule = ops[c->op].rule;
+    int first = rule == RULE_SELECT;
+    jf_dtype common = common_type(c->operands + first, c->count - first, rule == RULE_FLOAT);
+    switch (rule) {
+    case RULE_NUMERIC:
+        return common == JF_BOOL ? JF_INT8 : common;
+    case RULE_QUOTIENT:
+        return dtype_is_float(common) ? common : JF_FLOAT64;
+    case RULE_LOGICAL:
+        return JF_BOOL;
+    default:
+        return common;
+    }
+}
+
+static node *binary(op_code op, node *a, node *b) {
+    return node_op(op, a, b, NULL);
+}
+
+/* A weak integer that the array's dtype cannot hold is above or below all its elements. */
+static node *compare_out_of_range(const call *c, int weak) {
+    node *sides[2];
+    sides[weak] = constant(JF_INT8, weak_real(&c->operands[weak]->weak) < 0 ? -1 : 1, 0, NULL);
+    sides[!weak] = constant(JF_INT8, 0, c->rank, c->shape);
+    return binary(c->op, sides[0], sides[1]);
+}
+
+/* A signed integer and a uint64 have no common integer type, but compare exactly all the same. */
+static node *compare_mixed_signs(const call *c) {
+    int with_sign = dtypes[c->operands[1]->dtype].kind == KIND_SIGNED;
+    node *sides[2], *zero = constant(JF_INT64, 0, 0, NULL);
+    sides[with_sign] = node_as(c->name, c->operands[with_sign], JF_INT64);
+    sides[!with_sign] = zero;
+    return node_op(OP_WHERE, binary(OP_LESS, sides[with_sign], zero),
+                   binary(c->op, sides[0], sides[1]),
+                   binary(c->op, node_cast(var_node(c->operands[0]), JF_UINT64),
+                          node_cast(var_node(c->operands[1]), JF_UINT64)));
+}
+
+static node *apply(const call *c, op_code op, jf_dtype working) {
+    node *inputs[MAX_ARITY] = {0};
+    for (int k = 0; k < ops[op].arity; k++) {
+        jf_dtype dtype = k == 0 && ops[op].rule == RULE_SELECT ? JF_BOOL : working;
+        if (!(inputs[k] = node_as(c->name, c->operands[k], dtype)))
+            return NULL;
+    }
+    return node_op(op, inputs[0], inputs[1], inputs[2]);
+}
+
+static node *compare(const call *c, jf_dtype working) {
+    const var *a = c->operands[0], *b = c->operands[1];
+    if (dtype_is_float(a->dtype) || dtype_is_float(b->dtype))
+        return apply(c, c->op, working);
+    if (!a->cell && !b->cell && a->dtype == JF_UINT64 && b->dtype == JF_UINT64)
+        return apply(c, c->op, JF_UINT64);
+    for (int k = 0; k < 2; k++)
+        if (!c->operands[k]->cell && !weak_fits(&c->operands[k]->weak, working))
+            return compare_out_of_range(c, k);
+    return dtype_is_float(working) ? compare_mixed_signs(c) : apply(c, c->op, working);
+}
+
+/* The commonest exponents have ops of their own, which are exact or nearly so, and far cheaper. */
+static node *power(const call *c, jf_dtype working) {
+    const var *exponent = c->operands[1];
+    if (exponent->cell)
+        return apply(c, OP_POW, working);
+    double value = weak_real(&exponent->weak);
+    if (value < 0 && !dtype_is_float(working))
+        return REFUSE(JF_ERROR_VALUE, "pow: cannot raise %s to a negative integer power",
+                      describe(c->operands[0]).text);
+    if (value == -1)
+        return binary(OP_DIVIDE, constant(working, 1, 0, NULL),
+                      node_as(c->name, c->operands[0], working));
+    return apply(c,
+                 value == 2     ? OP_SQUARE
+                 : value == 3   ? OP_CUBE
+                 : value == 0.5 ? OP_POW_HALF
+                                : OP_POW,
+                 working);
+}
+
+var *array_elementwise(op_code op, var *const *operands) {
+    call c;
+    c.op = op;
+    c.name = ops[op].name;
+    c.count = ops[op].arity;
+    c.operands = operands;
+    if (broadcast(&c) != JF_OK)
+        return NULL;
+    jf_dtype working = working_type(&c);
+    if (!(ops[op].dtypes >> working & 1)) {
+        refuse_operands(&c, JF_ERROR_TYPE, "is not defined for");
+        return NULL;
+    }
+    if (ops[op].rule == RULE_COMPARE && c.count == 2)
+        return var_from(compare(&c, working));
+    return var_from(op == OP_POW ? power(&c, working) : apply(&c, op, working));
+}

@@ -1,0 +1,83 @@
+/* NumPy's reductions, from the reducers of ops/reductions.ini. */
+#include "array/array.h"
+#include "base/error.h"
+#include "base/numbers.h"
+
+static const struct {
+    const char *name;
+    reducer_code reducer;
+    int of_nothing; /* the result over an empty axis, or -1 if there is none */
+} kinds[] = {
+    [REDUCTION_SUM] = {"sum", REDUCER_SUM, 0},
+    [REDUCTION_PROD] = {"prod", REDUCER_PROD, 1},
+    [REDUCTION_MEAN] = {"mean", REDUCER_SUM, 0},
+    [REDUCTION_ALL] = {"all", REDUCER_MIN, 1},
+    [REDUCTION_ANY] = {"any", REDUCER_MAX, 0},
+    [REDUCTION_MIN] = {"min", REDUCER_MIN, -1},
+    [REDUCTION_MAX] = {"max", REDUCER_MAX, -1},
+    [REDUCTION_ARGMIN] = {"argmin", REDUCER_ARGMIN, -1},
+    [REDUCTION_ARGMAX] = {"argmax", REDUCER_ARGMAX, -1},
+};
+
+static jf_dtype accumulator_type(reduction_kind kind, jf_dtype dtype) {
+    if (dtype_is_float(dtype))
+        return dtype;
+    if (kind == REDUCTION_MEAN)
+        return JF_FLOAT64;
+    if (kind == REDUCTION_SUM || kind == REDUCTION_PROD)
+        return dtypes[dtype].kind == KIND_UNSIGNED ? JF_UINT64 : JF_INT64;
+    return dtype == JF_BOOL ? JF_UINT8 : dtype;
+}
+
+/* Each element's number among those that reduce to the same result. */
+static node *positions_along(const node *values, uint64_t axes, int64_t length) {
+    int64_t strides[JF_MAX_DIMS], stride = 1;
+    for (int axis = values->rank - 1; axis >= 0; axis--) {
+        strides[axis] = has_axis(axes, axis) ? stride : 0;
+        stride *= has_axis(axes, axis) ? values->shape[axis] : 1;
+    }
+    return node_view(node_position(length), &(layout){values->rank, values->shape, strides, 0});
+}
+
+/* `shape` is the result's. */
+static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t length, int rank,
+                    const int64_t *shape) {
+    if (kind == REDUCTION_ALL || kind == REDUCTION_ANY)
+        values = node_cast(values, JF_BOOL);
+    if (!values)
+        return NULL;
+    reducer_code reducer = kinds[kind].reducer;
+    bool paired = reducers[reducer].paired;
+    jf_dtype dtype = accumulator_type(kind, values->dtype);
+    node *result =
+        values->size == 0
+            ? constant(paired ? JF_INT64 : dtype, kinds[kind].of_nothing > 0, rank, shape)
+            : node_reduce(reducer, node_cast(values, dtype),
+                          paired ? positions_along(values, axes, length) : NULL, axes);
+
+    /* float32 does not hold every count, so the division is in float64, as NumPy's is. */
+    if (kind == REDUCTION_MEAN)
+        return node_cast(node_op(OP_DIVIDE, node_cast(result, JF_FLOAT64),
+                                 constant(JF_FLOAT64, (double)length, 0, NULL), NULL),
+                         dtype);
+    return dtype == JF_UINT8 && !paired ? node_cast(result, values->dtype) : result;
+}
+
+var *array_reduce(reduction_kind kind, const var *x, int count, const int64_t *axes,
+                  bool keepdims) {
+    uint64_t reduced;
+    if (check_axes(kinds[kind].name, x, count, axes, &reduced) != JF_OK)
+        return NULL;
+    int64_t shape[JF_MAX_DIMS], length = 1;
+    int rank = 0;
+    for (int axis = 0; axis < x->map.rank; axis++) {
+        if (has_axis(reduced, axis))
+            length *= x->map.shape[axis];
+        if (!has_axis(reduced, axis) || keepdims)
+            shape[rank++] = has_axis(reduced, axis) ? 1 : x->map.shape[axis];
+    }
+    if (length == 0 && kinds[kind].of_nothing < 0)
+        return REFUSE(JF_ERROR_VALUE, "%s: there is no result over an empty axis of %s",
+                      kinds[kind].name, describe(x).text);
+    return var_shaped(reduce(kind, var_node(x), reduced, length, rank, shape), rank, shape);
+}

@@ -1,0 +1,305 @@
+/* Turns a key into the definitions that native/kernel.jf and tcc/kernel.jf expand, as records for
+ * @each. K and B give a record's type; a bool is a mask as wide as the stage's widest type.
+ *
+ *   stage       form, WIDEST (bits), N (lanes), operand_count
+ *     value       kind, K, B, varies, slot, and by kind:
+ *                   a load or position: operand, step     a scalar: scalar, room (bytes of its
+ * slot) an op: name, OP_K, OP_B               an op or cast: target (a store's operand) argument
+ * from (a value), FROM_K, FROM (bits), constant store       K, B, from, operand, step reduction K,
+ * B, from, operand, name, paired, position (a value), slot */
+#include "codegen/source.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "codegen/program.h"
+#include "codegen/templates.h"
+
+enum {
+    VECTOR_ROOM = 64, /* bytes, for the widest vector */
+    NAME_SIZE = 64,
+    DEFINITIONS_PER_INSTRUCTION = 24,
+};
+
+/* How often a value changes. */
+enum {
+    PER_CALL,
+    PER_ROW,
+    PER_LANE
+};
+
+typedef struct definitions {
+    arena memory;
+    jfpp_definition *items;
+    size_t count;
+    bool failed;
+} definitions;
+
+/* What the templates need to know of an instruction, beyond what the key says. */
+typedef struct facts {
+    int operand;  /* its first */
+    int varies;   /* of a value */
+    int last_use; /* the last instruction that reads it */
+    int target;   /* the operand of a store that takes it, or -1 */
+    int slot;     /* in bytes, within tile.slots */
+} facts;
+
+static void define(definitions *list, const char *record, const char *field, const char *text) {
+    char *name = arena_take(&list->memory, strlen(record) + strlen(field) + strlen(text) + 2, 1);
+    if (!name) {
+        list->failed = true;
+        return;
+    }
+    char *copy = stpcpy(stpcpy(name, record), field) + 1;
+    stpcpy(copy, text);
+    list->items[list->count++] = (jfpp_definition){name, copy};
+}
+
+static void define_number(definitions *list, const char *record, const char *field, int number) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    define(list, record, field, text);
+}
+
+static void define_type(definitions *list, const char *record, const char *kind_field,
+                        const char *bits_field, jf_dtype dtype, int widest) {
+    define(list, record, kind_field, (char[]){(char)dtypes[dtype].kind, '\0'});
+    define_number(list, record, bits_field, dtype == JF_BOOL ? widest : 8 * dtypes[dtype].size);
+}
+
+static const char *name_record(char *record, const char *outer, const char *list, int index) {
+    snprintf(record, NAME_SIZE, "%.32s%.12s%d_", outer, list, index);
+    return record;
+}
+
+/* Gives the number of operands. */
+static int find_facts(const program *code, facts *known) {
+    int operands = 0;
+    for (int k = 0; k < code->count; k++) {
+        const instruction *i = &code->instructions[k];
+        known[k] = (facts){.operand = operands, .varies = PER_CALL, .last_use = k, .target = -1};
+        if (instruction_has_step(i))
+            known[k].varies = i->step == STEP_UNIFORM ? PER_ROW : PER_LANE;
+        for (int a = 0; a < i->argument_count; a++) {
+            facts *argument = &known[i->arguments[a]];
+            known[k].varies = (int)greater(known[k].varies, argument->varies);
+            argument->last_use = k;
+            if (i->kind == INSTRUCTION_STORE && i->step == STEP_UNIT)
+                argument->target = operands;
+        }
+        operands += i->kind == INSTRUCTION_REDUCE ? i->argument_count : instruction_has_step(i);
+    }
+    return operands;
+}
+
+/* A scalar takes one vector, unless a store or a reduction needs it as a whole block. */
+static int scalar_room(const program *code, const facts *scalar) {
+    return code->instructions[scalar->last_use].kind >= INSTRUCTION_STORE ? SLOT_BYTES
+                                                                          : VECTOR_ROOM;
+}
+
+/* Gives each value a slot, the latest freed first, so that a block's working set stays small. A
+ * result may overwrite an argument of its own size. `spare` has room for a slot per instruction. */
+static void assign_slots(const program *code, facts *known, int *spare) {
+    int end = 0, spare_count = 0;
+    for (int k = 0; k < code->count; k++) {
+        const instruction *i = &code->instructions[k];
+        if (i->kind == INSTRUCTION_SCALAR || i->kind == INSTRUCTION_REDUCE) {
+            known[k].slot = end;
+            end += i->kind == INSTRUCTION_SCALAR ? scalar_room(code, &known[k]) : SLOT_BYTES;
+        }
+        if (i->kind == INSTRUCTION_SCALAR || i->kind >= INSTRUCTION_STORE)
+            continue;
+        int freed_later[MAX_ARITY], later_count = 0;
+        for (int a = 0; a < i->argument_count; a++) {
+            const instruction *from = &code->instructions[i->arguments[a]];
+            facts *argument = &known[i->arguments[a]];
+            if (argument->last_use != k || from->kind == INSTRUCTION_SCALAR)
+                continue;
+            argument->last_use = -1; /* in case it is also the next argument */
+            if (dtypes[instruction_result(from)].size == dtypes[instruction_result(i)].size)
+                spare[spare_count++] = argument->slot;
+            else
+                freed_later[later_count++] = argument->slot;
+        }
+        if (spare_count == 0) {
+            spare[spare_count++] = end;
+            end += SLOT_PITCH;
+        }
+        known[k].slot = spare[--spare_count];
+        while (later_count)
+            spare[spare_count++] = freed_later[--later_count];
+    }
+}
+
+static void define_arguments(definitions *list, const char *value, const program *code,
+                             const instruction *i, int widest) {
+    char record[NAME_SIZE];
+    define_number(list, value, "argument_count", i->argument_count);
+    for (int a = 0; a < i->argument_count; a++) {
+        const instruction *from = &code->instructions[i->arguments[a]];
+        name_record(record, value, "argument", a);
+        define_number(list, record, "from", i->arguments[a]);
+        define_number(list, record, "constant", from->kind == INSTRUCTION_SCALAR);
+        define_type(list, record, "FROM_K", "FROM", instruction_result(from), widest);
+    }
+}
+
+static int widest_bits(const program *code) {
+    int size = 1;
+    for (int k = 0; k < code->count; k++)
+        size = (int)greater(size, dtypes[code->instructions[k].dtype].size);
+    return 8 * size;
+}
+
+static void define_stage(definitions *list, const char *stage, const program *code,
+                         int vector_bits) {
+    facts *known = arena_take(&list->memory, code->count, sizeof *known);
+    int *spare = arena_take(&list->memory, code->count, sizeof *spare);
+    if (!known || !spare) {
+        list->failed = true;
+        return;
+    }
+    int widest = widest_bits(code), lanes = vector_bits / widest;
+    define_number(list, stage, "form", code->form);
+    define_number(list, stage, "WIDEST", widest);
+    define_number(list, stage, "N",
+                  code->form == FORM_MAP ? lanes : (int)lesser(lanes, REDUCE_CHAINS));
+    define_number(list, stage, "operand_count", find_facts(code, known));
+    assign_slots(code, known, spare);
+
+    int values = 0, stores = 0, reductions = 0, scalars = 0;
+    for (int k = 0; k < code->count; k++) {
+        const instruction *i = &code->instructions[k];
+        char record[NAME_SIZE];
+        if (i->kind == INSTRUCTION_STORE) {
+            name_record(record, stage, "store", stores++);
+        } else if (i->kind == INSTRUCTION_REDUCE) {
+            name_record(record, stage, "reduction", reductions++);
+            define(list, record, "name", reducers[i->code].name);
+            define_number(list, record, "paired", reducers[i->code].paired);
+            define_number(list, record, "position", i->arguments[1]);
+        } else {
+            name_record(record, stage, "value", values++);
+            define_number(list, record, "kind", i->kind);
+            define_number(list, record, "varies", known[k].varies);
+        }
+        define_type(list, record, "K", "B", instruction_result(i), widest);
+        define_number(list, record, "slot", known[k].slot);
+        if (instruction_has_step(i) || i->kind == INSTRUCTION_REDUCE) {
+            define_number(list, record, "operand", known[k].operand);
+            define_number(list, record, "step", i->step);
+        }
+        if (i->kind >= INSTRUCTION_STORE) {
+            define_number(list, record, "from", i->arguments[0]);
+        } else if (i->kind == INSTRUCTION_SCALAR) {
+            define_number(list, record, "scalar", scalars++);
+            define_number(list, record, "room", scalar_room(code, &known[k]));
+        } else if (i->argument_count) {
+            define_number(list, record, "target", known[k].target);
+            define_arguments(list, record, code, i, widest);
+        }
+        if (i->kind == INSTRUCTION_OP) {
+            define(list, record, "name", ops[i->code].name);
+            define_type(list, record, "OP_K", "OP_B", i->dtype, widest);
+        }
+    }
+    define_number(list, stage, "value_count", values);
+    define_number(list, stage, "store_count", stores);
+    define_number(list, stage, "reduction_count", reductions);
+}
+
+static void define_constants(definitions *list, isa_level isa) {
+    static const struct {
+        const char *name;
+        int value;
+    } constants[] = {
+        {"LOAD", INSTRUCTION_LOAD},     {"POSITION", INSTRUCTION_POSITION},
+        {"SCALAR", INSTRUCTION_SCALAR}, {"CAST", INSTRUCTION_CAST},
+        {"OP", INSTRUCTION_OP},         {"UNIT", STEP_UNIT},
+        {"UNIFORM", STEP_UNIFORM},      {"ROWS", FORM_ROWS},
+        {"PER_CALL", PER_CALL},         {"PER_ROW", PER_ROW},
+        {"PER_LANE", PER_LANE},         {"X86", TARGET_IS_X86},
+    };
+    for (size_t k = 0; k < sizeof constants / sizeof *constants; k++)
+        define_number(list, "", constants[k].name, constants[k].value);
+    define_number(list, "", "ISA", isa);
+    for (size_t k = 0; k < template_names_count; k++)
+        list->items[list->count++] = template_names[k];
+}
+
+static int compare_name(const void *name, const void *entry) {
+    return strcmp(name, ((const jfpp_definition *)entry)->name);
+}
+
+static const char *find_template(void *context, const char *name) {
+    (void)context;
+    const jfpp_definition *found =
+        bsearch(name, templates, templates_count, sizeof *found, compare_name);
+    return found ? found->text : NULL;
+}
+
+/* Directives leave blank lines behind, which would double the size of a stored source. */
+static void drop_blank_lines(char *text) {
+    char *to = text;
+    for (const char *line = text; *line;) {
+        const char *end = strchrnul(line, '\n');
+        size_t length = end - line + (*end == '\n');
+        if (line + strspn(line, " ") < end)
+            to = (char *)memmove(to, line, length) + length;
+        line += length;
+    }
+    *to = '\0';
+}
+
+static jf_status expand(const definitions *list, const char *name, char **source) {
+    jfpp_request request = {.name = name,
+                            .text = find_template(NULL, name),
+                            .definitions = list->items,
+                            .definition_count = list->count,
+                            .include = find_template};
+    jfpp_result result;
+    jf_status status = JF_OK;
+    if (jfpp_expand(&request, &result)) {
+        drop_blank_lines(result.text);
+        *source = result.text;
+        result.text = NULL;
+    } else {
+        status = result.error ? fail(JF_ERROR_COMPILE, "%s", result.error) : fail_memory();
+    }
+    jfpp_result_free(&result);
+    return status;
+}
+
+static jf_status define_kernel(definitions *list, const char *key, isa_level isa) {
+    program stages[KERNEL_MAX_STAGES];
+    int count;
+    TRY(key_read(&list->memory, key, stages, &count));
+    size_t lines = count + 1; /* one line's share holds the constants */
+    for (int s = 0; s < count; s++)
+        lines += stages[s].count;
+    list->items =
+        arena_take(&list->memory, lines * DEFINITIONS_PER_INSTRUCTION + template_names_count,
+                   sizeof *list->items);
+    if (!list->items)
+        return JF_ERROR_MEMORY;
+    define_constants(list, isa);
+    define_number(list, "", "stage_count", count);
+    for (int s = 0; s < count; s++) {
+        char record[NAME_SIZE];
+        define_stage(list, name_record(record, "", "stage", s), &stages[s], isa_vector_bits(isa));
+    }
+    return list->failed ? JF_ERROR_MEMORY : JF_OK;
+}
+
+jf_status source_from_key(const char *key, code_tier tier, isa_level isa, char **source) {
+    definitions list = {0};
+    jf_status status = define_kernel(&list, key, isa);
+    if (status == JF_OK)
+        status = expand(&list, tier == TIER_TCC ? "tcc/kernel.jf" : "native/kernel.jf", source);
+    arena_free(&list.memory);
+    return status;
+}

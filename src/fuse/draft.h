@@ -1,0 +1,103 @@
+/* What the planner's passes hand to each other. */
+#ifndef JF_FUSE_DRAFT_H
+#define JF_FUSE_DRAFT_H
+
+#include "fuse/plan.h"
+
+/* The cost of writing an element and reading it back, in additions. */
+enum {
+    STORE_COST = 8
+};
+
+/* The planner's notes on a node. */
+typedef struct visit {
+    node *node;
+    struct visit *previous, *next; /* inputs come before their readers */
+
+    struct visit *caller; /* the survey's stack */
+    unsigned inputs_seen;
+
+    int uses;  /* as an input of the plan's nodes */
+    int cost;  /* to compute an element from stored values, at most */
+    int waste; /* spent on an element again and again by earlier evaluations */
+
+    bool stored; /* goes to memory */
+    bool kept;   /* and stays there, as the node's data */
+
+    struct term *requests;
+    struct draft *producer;
+    struct draft *last_reader;
+    struct draft *first_update; /* of those that start from it */
+
+    const group *listed_in; /* the latest group that has it among its arrays, and where */
+    int array;
+} visit;
+
+typedef struct survey {
+    visit *first, *last;
+} survey;
+
+/* A layout from a draft's domain into a node. */
+typedef struct index_map {
+    struct index_map *next; /* of the same draft */
+    int64_t offset;
+    int64_t strides[];
+} index_map;
+
+/* A node as one draft sees it: through one index map. */
+typedef struct term {
+    node *node;
+    struct draft *draft;
+    index_map *map; /* NULL for a scalar */
+    index_map *input_maps[MAX_ARITY];
+    struct term *arguments[MAX_ARITY];
+    bool loaded;
+    int number; /* of its instruction */
+    struct term *next_request;
+    struct term *next; /* of the same draft; arguments come first */
+} term;
+
+/* A node that a draft writes. */
+typedef struct sink {
+    node *node;
+    index_map *map;
+    term *arguments[2];
+} sink;
+
+/* A stage in the making. Drafts are made from the results backwards, so they run in falling order
+ * of `number`. */
+typedef struct draft {
+    int number;
+    struct draft *next; /* to run */
+
+    const node *shaped; /* has the domain's shape */
+    uint64_t axes;      /* those of `shaped` that are reduced */
+    bool reduces, updates;
+
+    /* The domain: that shape without its ones, and with some axes split. */
+    int rank, rank_room;
+    int64_t *extents;
+    uint64_t reduced;
+    index_map *maps, *identity;
+
+    term *terms;
+    int term_count;
+    int operand_count; /* counting as loads the terms that are still undecided */
+    int growth;        /* scratch: the terms that the node at hand would add */
+
+    int sink_count;
+    sink sinks[STAGE_MAX_RESULTS];
+} draft;
+
+/* Sets node->visit on the roots and all beneath them. survey_end clears it, even after a failure.
+ */
+jf_status survey_begin(arena *memory, node *const *roots, int count, bool cutting, survey *found);
+void survey_end(survey *found);
+
+jf_status lower(arena *memory, const survey *found, draft **first);
+
+/* Leaves each access's `array` for the caller, who finds the nodes in `*touched`: one for each
+ * access, NULL for a position, and then one for each reduction. */
+jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touched);
+
+#endif

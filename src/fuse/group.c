@@ -1,0 +1,169 @@
+/* Joins consecutive stages into groups, and so makes the plan.
+ *
+ * A stage joins the group before it if it reads what a reduction there led to, and either just
+ * finishes that result (the division of a mean), or can run slab by slab with it (softmax: a few
+ * rows are reduced and broadcast again while they are still in the cache). */
+#include "base/error.h"
+#include "base/numbers.h"
+#include "fuse/draft.h"
+
+enum {
+    MAX_GROUP_INSTRUCTIONS = 512
+};
+
+/* The group being filled. */
+typedef struct grouping {
+    arena *memory;
+    group *open;
+    const draft *drafts[KERNEL_MAX_STAGES];
+    node **touched[KERNEL_MAX_STAGES];
+    int instructions;
+    bool needs_slabs; /* some stage does more than finish a result */
+} grouping;
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+static int64_t slabs_of(const stage *s) {
+    return has_axis(s->reduced, 0) ? 1 : s->extents[0];
+}
+
+/* Whether each of `slabs` cuts of the stage reads only the matching cut of an array. */
+static bool stays_in_slab(const stage *s, const stage_access *access, int64_t size, int64_t slabs) {
+    int64_t rows = s->extents[0] / slabs, low = access->offset, high = access->offset;
+    for (int axis = 0; axis < s->rank; axis++) {
+        int64_t reach = access->strides[axis] * ((axis ? s->extents[axis] : rows) - 1);
+        *(reach < 0 ? &low : &high) += reach;
+    }
+    return access->strides[0] * s->extents[0] == size && low >= 0 && high < size / slabs;
+}
+
+static bool is_made_here(const grouping *state, const node *n) {
+    const draft *producer = n ? n->visit->producer : NULL;
+    return producer && producer->number <= state->drafts[0]->number;
+}
+
+static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
+    group *g = state->open;
+    if (!g || !state->drafts[0]->reduces || d->updates || g->stage_count == KERNEL_MAX_STAGES ||
+        state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
+        return false;
+    int64_t slabs = common_divisor(g->slabs, slabs_of(s));
+    bool reads = false, finishes = !d->reduces;
+    for (int k = 0; k < s->access_count; k++) {
+        if (s->accesses[k].writes || !is_made_here(state, touched[k]))
+            continue;
+        reads = true;
+        finishes &= d->shaped->size <= touched[k]->size;
+        if (!stays_in_slab(s, &s->accesses[k], touched[k]->size, slabs))
+            slabs = 1;
+    }
+    if (!reads || (slabs == 1 && (!finishes || state->needs_slabs)))
+        return false;
+    g->slabs = slabs;
+    state->needs_slabs |= !finishes;
+    return true;
+}
+
+static int list_array(grouping *state, node *n) {
+    group *g = state->open;
+    visit *v = n->visit;
+    if (v->listed_in == g)
+        return v->array;
+    int last = state->drafts[g->stage_count - 1]->number;
+    bool made_here = is_made_here(state, n);
+    bool outlives = v->kept || !v->last_reader || v->last_reader->number < last;
+    g->arrays[g->array_count] = (group_array){node_retain(n),
+                                              !made_here ? ROLE_INPUT
+                                              : outlives ? ROLE_OUTPUT
+                                                         : ROLE_TEMPORARY,
+                                              NO_ARRAY};
+    v->listed_in = g;
+    return v->array = g->array_count++;
+}
+
+static jf_status close_group(grouping *state) {
+    group *g = state->open;
+    const program *programs[KERNEL_MAX_STAGES];
+    int room = 1; /* an update's base */
+    for (int s = 0; s < g->stage_count; s++) {
+        programs[s] = &g->stages[s].code;
+        room += g->stages[s].access_count + g->stages[s].reduction_count;
+    }
+    g->key = key_write(state->memory, programs, g->stage_count, &g->key_length);
+    g->arrays = arena_take(state->memory, room, sizeof *g->arrays);
+    if (!g->key || !g->arrays)
+        return JF_ERROR_MEMORY;
+    for (int s = 0; s < g->stage_count; s++) {
+        stage *nest = &g->stages[s];
+        node **touched = state->touched[s];
+        for (int k = 0; k < nest->access_count; k++, touched++)
+            if (*touched)
+                nest->accesses[k].array = list_array(state, *touched);
+        for (int k = 0; k < nest->reduction_count; k++)
+            nest->reductions[k].result.array = list_array(state, *touched++);
+    }
+    if (state->drafts[0]->updates) {
+        node *update = state->drafts[0]->sinks[0].node;
+        int base = list_array(state, update->inputs[0]);
+        g->arrays[update->visit->array].base = base;
+    }
+    return JF_OK;
+}
+
+static jf_status form_groups(plan *made, const draft *first) {
+    grouping state = {.memory = &made->memory};
+    group **link = &made->groups;
+    for (const draft *d = first; d; d = d->next) {
+        stage s;
+        node **touched;
+        TRY(nest_make(state.memory, d, &s, &touched));
+        if (!try_to_join(&state, d, &s, touched)) {
+            if (state.open)
+                TRY(close_group(&state));
+            *link = arena_take(state.memory, 1, sizeof(group));
+            if (!*link)
+                return JF_ERROR_MEMORY;
+            state = (grouping){.memory = state.memory, .open = *link};
+            state.open->slabs = slabs_of(&s);
+            link = &state.open->next;
+        }
+        int index = state.open->stage_count++;
+        state.open->stages[index] = s;
+        state.drafts[index] = d;
+        state.touched[index] = touched;
+        state.instructions += s.code.count;
+    }
+    return state.open ? close_group(&state) : JF_OK;
+}
+
+jf_status plan_make(plan *made, node *const *roots, int count, bool cutting) {
+    survey found;
+    draft *first = NULL;
+    jf_status status = survey_begin(&made->memory, roots, count, cutting, &found);
+    if (status == JF_OK)
+        status = lower(&made->memory, &found, &first);
+    if (status == JF_OK)
+        status = form_groups(made, first);
+    survey_end(&found);
+    return status;
+}
+
+void plan_drop_first_group(plan *made) {
+    const group *g = made->groups;
+    for (int k = 0; k < g->array_count; k++)
+        node_release(g->arrays[k].node);
+    made->groups = g->next;
+}
+
+void plan_free(plan *made) {
+    while (made->groups)
+        plan_drop_first_group(made);
+    arena_free(&made->memory);
+}

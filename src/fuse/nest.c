@@ -1,0 +1,223 @@
+/* Turns a draft into a stage: merges its axes, picks the one that vectors run along, and writes its
+ * program. A reduction's order does not depend on any of these choices. */
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "fuse/draft.h"
+
+/* Rough costs for a vector of TYPICAL_LANES elements, in additions. */
+enum {
+    TYPICAL_LANES = 16,
+    GATHER_COST = 16,
+    SCATTER_COST = 24,
+    ROW_COST = 6,     /* to start a row */
+    FOLD_COST = 16,   /* to end a reduced row */
+    SEGMENT_COST = 2, /* extra, for a reduction that goes through memory */
+};
+
+typedef struct nest_builder {
+    const draft *from;
+    stage *made;
+    node **touched;
+    int64_t *strides; /* unused rows of the table that every access's strides lie in */
+} nest_builder;
+
+/* Two spare axes stand in for a missing kept and a missing reduced one. */
+static int rank_room(const draft *from) {
+    return from->rank + 2;
+}
+
+static stage_access new_access(nest_builder *builder, node *array, const index_map *map,
+                               bool writes) {
+    stage_access access = {.array = array ? 0 : NO_ARRAY,
+                           .item = array ? dtypes[array->dtype].size : 1,
+                           .writes = writes,
+                           .offset = map->offset,
+                           .strides = builder->strides};
+    memcpy(access.strides, map->strides, builder->from->rank * sizeof(int64_t));
+    builder->strides += rank_room(builder->from);
+    return access;
+}
+
+static void add_access(nest_builder *builder, node *array, const index_map *map, bool writes) {
+    int index = builder->made->access_count++;
+    builder->touched[index] = array;
+    builder->made->accesses[index] = new_access(builder, array, map, writes);
+}
+
+static instruction *add_instruction(stage *made, instruction_kind kind, jf_dtype dtype,
+                                    term *const *arguments, int argument_count) {
+    instruction *i = &made->code.instructions[made->code.count++];
+    *i = (instruction){.kind = kind, .dtype = dtype, .argument_count = argument_count};
+    for (int k = 0; k < argument_count; k++)
+        i->arguments[k] = arguments[k]->number;
+    return i;
+}
+
+static void add_values(nest_builder *builder) {
+    stage *made = builder->made;
+    int scalars = 0;
+    for (term *t = builder->from->terms; t; t = t->next) {
+        node *n = t->node;
+        t->number = made->code.count;
+        if (t->loaded || n->kind == NODE_POSITION) {
+            add_instruction(made, t->loaded ? INSTRUCTION_LOAD : INSTRUCTION_POSITION, n->dtype,
+                            NULL, 0);
+            add_access(builder, t->loaded ? n : NULL, t->map, false);
+        } else if (n->kind == NODE_SCALAR) {
+            add_instruction(made, INSTRUCTION_SCALAR, n->dtype, NULL, 0);
+            made->scalars[scalars++] = n->bits;
+        } else if (n->kind == NODE_VIEW) {
+            t->number = t->arguments[0]->number;
+        } else if (n->kind == NODE_CAST) {
+            add_instruction(made, INSTRUCTION_CAST, n->dtype, t->arguments, 1);
+            made->cost++;
+        } else {
+            jf_dtype working = n->inputs[n->input_count - 1]->dtype;
+            add_instruction(made, INSTRUCTION_OP, working, t->arguments, n->input_count)->code =
+                n->code;
+            made->cost += ops[n->code].cost;
+        }
+    }
+}
+
+static void add_sinks(nest_builder *builder) {
+    stage *made = builder->made;
+    const sink *end = builder->from->sinks + builder->from->sink_count;
+    for (const sink *s = builder->from->sinks; s < end; s++) {
+        if (s->node->kind != NODE_REDUCE) {
+            add_instruction(made, INSTRUCTION_STORE, s->node->dtype, s->arguments, 1);
+            add_access(builder, s->node, s->map, true);
+        }
+    }
+    for (const sink *s = builder->from->sinks; s < end; s++) {
+        if (s->node->kind == NODE_REDUCE) {
+            builder->touched[made->access_count + made->reduction_count] = s->node;
+            made->reductions[made->reduction_count++] =
+                (stage_reduction){s->node->code, s->node->inputs[0]->dtype,
+                                  new_access(builder, s->node, s->map, true)};
+        }
+    }
+    made->cost += made->access_count + made->reduction_count;
+}
+
+/* `table` has `rows` rows of strides, `width` apart. */
+static void merge_axes(const draft *from, stage *made, int64_t *table, int rows, int width) {
+    for (int axis = 0; axis < from->rank; axis++) {
+        int last = made->rank - 1;
+        bool merges = last >= 0 && has_axis(made->reduced, last) == has_axis(from->reduced, axis);
+        for (int64_t *row = table; merges && row < table + (ptrdiff_t)rows * width; row += width)
+            merges = row[last] == row[axis] * from->extents[axis];
+        if (!merges) {
+            last = made->rank++;
+            made->extents[last] = 1;
+            made->reduced |= (uint64_t)has_axis(from->reduced, axis) << last;
+        }
+        made->extents[last] *= from->extents[axis];
+        for (int64_t *row = table; row < table + (ptrdiff_t)rows * width; row += width)
+            row[last] = row[axis];
+    }
+    bool lacks[] = {made->reduced == (1ULL << made->rank) - 1, from->reduces && !made->reduced};
+    for (int reduced = 0; reduced < 2; reduced++) {
+        if (!lacks[reduced])
+            continue;
+        for (int64_t *row = table; row < table + (ptrdiff_t)rows * width; row += width)
+            row[made->rank] = 0;
+        made->reduced |= (uint64_t)reduced << made->rank;
+        made->extents[made->rank++] = 1;
+    }
+}
+
+/* A single element takes the class that longer arrays have, and so shares their kernel. */
+static step_class step_along(const stage *made, const stage_access *access, int axis) {
+    int64_t stride = made->extents[axis] == 1 ? 1 : access->strides[axis];
+    return stride == 1 ? STEP_UNIT : stride == 0 ? STEP_UNIFORM : STEP_STRIDED;
+}
+
+static bool has_one_reduced_axis(const stage *made) {
+    return (made->reduced & (made->reduced - 1)) == 0;
+}
+
+static double cost_along(const stage *made, int axis) {
+    int64_t vector = made->cost, row = ROW_COST + made->access_count;
+    for (int k = 0; k < made->access_count; k++) {
+        const stage_access *access = &made->accesses[k];
+        if (access->array != NO_ARRAY && step_along(made, access, axis) == STEP_STRIDED)
+            vector += access->writes ? SCATTER_COST : GATHER_COST;
+    }
+    if (has_axis(made->reduced, axis) && has_one_reduced_axis(made))
+        row += (int64_t)FOLD_COST * made->reduction_count;
+    else
+        vector += (int64_t)SEGMENT_COST * made->reduction_count;
+    int64_t extent = made->extents[axis];
+    return ((double)vector * (double)divide_up(extent, TYPICAL_LANES) + (double)row) /
+           (double)extent;
+}
+
+/* Of the reduced axes only the last can be chosen, since a block's elements follow one another. An
+ * axis of extent 1 is chosen only if all are. */
+static int choose_lane_axis(const stage *made) {
+    int best = -1;
+    double best_cost = 0;
+    for (int axis = made->rank - 1; axis >= 0; axis--) {
+        if (made->extents[axis] == 1 ||
+            (has_axis(made->reduced, axis) && made->reduced >> axis > 1))
+            continue;
+        double cost = cost_along(made, axis);
+        if (best < 0 || cost < best_cost) {
+            best = axis;
+            best_cost = cost;
+        }
+    }
+    return best < 0 ? made->rank - 1 : best;
+}
+
+static void finish_program(const draft *from, stage *made) {
+    const stage_access *access = made->accesses;
+    for (int k = 0; k < made->code.count; k++)
+        if (instruction_has_step(&made->code.instructions[k]))
+            made->code.instructions[k].step = step_along(made, access++, made->lane_axis);
+
+    bool along_lanes = has_axis(made->reduced, made->lane_axis);
+    made->code.form = !from->reduces               ? FORM_MAP
+                      : !along_lanes               ? FORM_COLUMNS
+                      : has_one_reduced_axis(made) ? FORM_ROWS
+                                                   : FORM_MAP;
+    for (const sink *s = from->sinks; s < from->sinks + from->sink_count; s++) {
+        const node *n = s->node;
+        if (n->kind != NODE_REDUCE)
+            continue;
+        if (made->code.form != FORM_MAP)
+            add_instruction(made, INSTRUCTION_REDUCE, n->inputs[0]->dtype, s->arguments,
+                            n->input_count)
+                ->code = n->code;
+        else
+            for (int k = 0; k < n->input_count; k++)
+                add_instruction(made, INSTRUCTION_STORE, n->inputs[k]->dtype, s->arguments + k, 1);
+    }
+}
+
+jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touched) {
+    int rows = from->operand_count + from->sink_count, width = rank_room(from);
+    int64_t *table = arena_take(memory, (size_t)rows * width, sizeof *table);
+    *touched = arena_take(memory, rows, sizeof(node *));
+    *made = (stage){
+        .code.instructions =
+            arena_take(memory, from->term_count + 2 * from->sink_count, sizeof(instruction)),
+        .scalars = arena_take(memory, from->term_count, sizeof *made->scalars),
+        .extents = arena_take(memory, width, sizeof *made->extents),
+        .accesses = arena_take(memory, rows, sizeof *made->accesses),
+        .reductions = arena_take(memory, from->sink_count, sizeof *made->reductions),
+    };
+    if (!table || !*touched || !made->code.instructions || !made->scalars || !made->extents ||
+        !made->accesses || !made->reductions)
+        return JF_ERROR_MEMORY;
+    nest_builder builder = {from, made, *touched, table};
+    add_values(&builder);
+    add_sinks(&builder);
+    merge_axes(from, made, table, rows, width);
+    made->lane_axis = choose_lane_axis(made);
+    finish_program(from, made);
+    return JF_OK;
+}

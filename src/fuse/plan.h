@@ -1,0 +1,93 @@
+/* A plan: the launches that evaluate some nodes, in order.
+ *
+ * A stage is one loop nest. A group is one kernel and one launch: a stage, or a reduction's stage
+ * together with those that follow from its result. Three passes make a plan:
+ *
+ *   survey.c  orders the pending nodes, and picks those worth keeping for later evaluations
+ *   lower.c   walks back from the results, fusing each node into its readers' stages or storing it
+ *   group.c   joins stages into groups; nest.c gives each stage its loops and its program */
+#ifndef JF_FUSE_PLAN_H
+#define JF_FUSE_PLAN_H
+
+#include "base/arena.h"
+#include "codegen/program.h"
+#include "graph/node.h"
+
+enum {
+    STAGE_MAX_RESULTS = 8,
+    STAGE_MAX_OPERANDS = 96,
+    NO_ARRAY = -1,
+};
+
+/* Where a stage finds an array's elements, or a position's value. */
+typedef struct stage_access {
+    int array; /* among its group's, or NO_ARRAY for a position */
+    int item;  /* bytes; 1 for a position */
+    bool writes;
+    int64_t offset;
+    int64_t *strides; /* in elements, for each axis of the stage */
+} stage_access;
+
+typedef struct stage_reduction {
+    reducer_code reducer;
+    jf_dtype dtype; /* of its operand */
+    stage_access result;
+} stage_reduction;
+
+typedef struct stage {
+    program code;
+    unsigned long *scalars;
+    int cost; /* of one element */
+
+    /* Some axis is not reduced, and with reductions some axis is. */
+    int rank;
+    int64_t *extents;
+    uint64_t reduced;
+    int lane_axis;
+
+    /* A tile's operands: the accesses, then each reduction's fields. Where rows are reduced that
+     * are not one run of the domain, the program is a map that stores to those fields. */
+    int access_count, reduction_count;
+    stage_access *accesses;
+    stage_reduction *reductions;
+} stage;
+
+typedef enum array_role {
+    ROLE_INPUT,
+    ROLE_OUTPUT,
+    ROLE_TEMPORARY, /* written and read within the group */
+} array_role;
+
+typedef struct group_array {
+    node *node; /* retained until the group has run */
+    array_role role;
+    int base; /* for an update, the input that it starts as; otherwise NO_ARRAY */
+} group_array;
+
+typedef struct group {
+    const char *key;
+    size_t key_length;
+    int stage_count, array_count;
+    stage stages[KERNEL_MAX_STAGES];
+    group_array *arrays;
+
+    /* The first axis of every stage can be cut into this many slabs, such that slab i of a stage
+     * reads only slab i of what the group writes. */
+    int64_t slabs;
+
+    struct group *next;
+} group;
+
+/* A zeroed plan is empty. */
+typedef struct plan {
+    arena memory;
+    group *groups;
+} plan;
+
+/* These need the graph's lock. With `cutting`, the latest values that are in use elsewhere are
+ * kept too, so that nothing goes on holding the graph beneath the roots. */
+jf_status plan_make(plan *made, node *const *roots, int count, bool cutting);
+void plan_drop_first_group(plan *made);
+void plan_free(plan *made);
+
+#endif

@@ -1,0 +1,36 @@
+#include "graph/dtype.h"
+
+const dtype_info dtypes[DTYPE_COUNT] = {
+    [JF_BOOL] = {"bool", "b8", KIND_BOOL, 1},
+    [JF_INT8] = {"int8", "i8", KIND_SIGNED, 1},
+    [JF_INT16] = {"int16", "i16", KIND_SIGNED, 2},
+    [JF_INT32] = {"int32", "i32", KIND_SIGNED, 4},
+    [JF_INT64] = {"int64", "i64", KIND_SIGNED, 8},
+    [JF_UINT8] = {"uint8", "u8", KIND_UNSIGNED, 1},
+    [JF_UINT16] = {"uint16", "u16", KIND_UNSIGNED, 2},
+    [JF_UINT32] = {"uint32", "u32", KIND_UNSIGNED, 4},
+    [JF_UINT64] = {"uint64", "u64", KIND_UNSIGNED, 8},
+    [JF_FLOAT32] = {"float32", "f32", KIND_FLOAT, 4},
+    [JF_FLOAT64] = {"float64", "f64", KIND_FLOAT, 8},
+};
+
+static bool holds_every_value(const dtype_info *wide, const dtype_info *narrow) {
+    if (narrow->kind == KIND_BOOL)
+        return true;
+    if (wide->kind == narrow->kind)
+        return wide->size >= narrow->size;
+    return wide->size > narrow->size && narrow->kind != KIND_FLOAT && wide->kind != KIND_UNSIGNED;
+}
+
+jf_dtype dtype_promote(jf_dtype a, jf_dtype b) {
+    static const jf_dtype rising[] = {JF_BOOL,   JF_UINT8, JF_INT8,   JF_UINT16, JF_INT16,
+                                      JF_UINT32, JF_INT32, JF_UINT64, JF_INT64,  JF_FLOAT32};
+    if (a == b)
+        return a;
+    for (size_t i = 0; i < sizeof rising / sizeof *rising; i++) {
+        const dtype_info *candidate = &dtypes[rising[i]];
+        if (holds_every_value(candidate, &dtypes[a]) && holds_every_value(candidate, &dtypes[b]))
+            return rising[i];
+    }
+    return JF_FLOAT64;
+}

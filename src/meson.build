@@ -1,0 +1,92 @@
+core_sources = base_sources + codegen_sources + files(
+  'api/boundary.c',
+  'api/data.c',
+  'api/functions.c',
+  'api/handles.c',
+  'api/inspect.c',
+  'api/runtime.c',
+  'array/checks.c',
+  'array/creation.c',
+  'array/elementwise.c',
+  'array/reductions.c',
+  'array/var.c',
+  'array/views.c',
+  'array/weak.c',
+  'backend/primitives.c',
+  'fuse/group.c',
+  'fuse/lower.c',
+  'fuse/nest.c',
+  'fuse/survey.c',
+  'graph/dtype.c',
+  'graph/growth.c',
+  'graph/layout.c',
+  'graph/node.c',
+  'graph/ops.c',
+  'runtime/executor.c',
+  'runtime/launch.c',
+  'runtime/memory.c',
+  'runtime/schedule.c',
+  'runtime/threads.c',
+  'runtime/tiles.c',
+)
+
+subdir('backend')
+core_deps = backend_deps
+
+# Everything, with its internal names still visible to whatever links it.
+jitfuse_core = static_library(
+  'jitfuse_core',
+  core_sources, backend_sources, store_sources, jfpp_sources,
+  op_lists, embedded_templates, tcc_objects,
+  c_args: backend_args + ['-fno-fast-math', '-ffp-contract=off'],
+  include_directories: internal_include,
+  dependencies: core_deps,
+  link_whole: primitive_libraries,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+install_for_c = not get_option('python')
+
+jitfuse_shared = shared_library(
+  'jitfuse',
+  link_whole: jitfuse_core,
+  dependencies: core_deps,
+  # Its threads outlive any dlclose.
+  link_args: ['-Wl,-z,nodelete'],
+  soversion: 0,
+  install: install_for_c,
+)
+
+# The static library is one object with only the public names global, so nothing of ours or of
+# libtcc's can clash with a program's own.
+merged_object = custom_target(
+  input: jitfuse_core,
+  output: 'jitfuse-merged.o',
+  command: [
+    cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+    '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive',
+  ],
+)
+sealed_object = custom_target(
+  input: merged_object,
+  output: 'jitfuse.o',
+  command: [find_program('objcopy'), '--wildcard', '--keep-global-symbol=jf_*', '@INPUT@', '@OUTPUT@'],
+)
+jitfuse_static = static_library(
+  'jitfuse', sealed_object, link_language: 'c', pic: true, install: install_for_c,
+)
+
+jitfuse_dep = declare_dependency(link_with: jitfuse_shared, include_directories: public_include)
+jitfuse_static_dep = declare_dependency(
+  link_with: jitfuse_static,
+  include_directories: public_include,
+  dependencies: core_deps,
+)
+meson.override_dependency('jitfuse', jitfuse_dep, static: false)
+meson.override_dependency('jitfuse', jitfuse_static_dep, static: true)
+
+if install_for_c
+  install_headers('include/jitfuse.h')
+  import('pkgconfig').generate(jitfuse_shared, description: 'Lazy arrays, fused into native kernels at run time')
+endif

@@ -1,0 +1,165 @@
+/* Touching a fresh page costs more than most kernels spend on it, so large blocks are mapped with
+ * huge pages and kept for reuse. Small ones come from malloc, which does its own pooling.
+ *
+ * The pool holds at most as much as has been live at once, and the blocks freed longest ago go
+ * first. So a loop reuses its memory, and a run of ever new sizes does not pile it up. */
+#include "runtime/memory.h"
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "runtime/settings.h"
+
+enum {
+    ALIGNMENT = 64,
+    MAPPED_FROM = 128 << 10,
+    HUGE_PAGE = 2 << 20,
+    LARGEST_PAGE = 64 << 10,
+    MAX_POOLED_BLOCKS = 64,
+
+    /* Mapped blocks start at different offsets, or a kernel's arrays would all fall into the same
+     * sets of the cache. */
+    COLOURS = 16,
+    COLOUR_STEP = 4096 + 256,
+};
+
+/* Lies just before the data. */
+typedef struct header {
+    alignas(ALIGNMENT) void *start;
+    size_t mapped; /* 0 if from malloc */
+    size_t bytes;  /* as counted */
+} header;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static header *pool[MAX_POOLED_BLOCKS]; /* oldest first */
+static int pool_count;
+static size_t live, peak, pooled;
+static unsigned next_colour;
+
+static void lock_pool(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_pool(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(lock_pool, unlock_pool, unlock_pool);
+}
+
+/* Eight sizes to each doubling, so that nearly equal requests share blocks. */
+static size_t size_class(size_t bytes) {
+    if (bytes < MAPPED_FROM)
+        return round_up((int64_t)bytes, ALIGNMENT);
+    return round_up((int64_t)bytes, (int64_t)1 << (60 - __builtin_clzl(bytes)));
+}
+
+static header *remove_pooled(int index) {
+    header *block = pool[index];
+    for (pool_count--; index < pool_count; index++)
+        pool[index] = pool[index + 1];
+    pooled -= block->bytes;
+    return block;
+}
+
+static void shrink_pool(size_t bytes, int blocks) {
+    while (pooled > bytes || pool_count > blocks) {
+        const header *block = remove_pooled(0);
+        munmap(block->start, block->mapped);
+    }
+}
+
+static header *map_block(size_t bytes) {
+    size_t offset = (size_t)(next_colour++ % COLOURS) * COLOUR_STEP;
+    bool huge = bytes >= HUGE_PAGE;
+    size_t used = round_up((int64_t)(offset + sizeof(header) + bytes), LARGEST_PAGE);
+    size_t mapped = used + (huge ? HUGE_PAGE : 0);
+    char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    if (huge) {
+        size_t gap = -(uintptr_t)start % HUGE_PAGE;
+        madvise(start + gap, used, MADV_HUGEPAGE);
+        offset += gap;
+    }
+    header *block = (header *)(start + offset);
+    *block = (header){start, mapped, bytes};
+    return block;
+}
+
+static header *find_block(size_t bytes, size_t room) {
+    for (int index = pool_count - 1; index >= 0; index--)
+        if (pool[index]->bytes == bytes)
+            return remove_pooled(index);
+    shrink_pool(room, MAX_POOLED_BLOCKS);
+    if (bytes < MAPPED_FROM) {
+        header *block = aligned_alloc(ALIGNMENT, sizeof *block + bytes);
+        if (block)
+            *block = (header){block, 0, bytes};
+        return block;
+    }
+    header *block = map_block(bytes);
+    if (!block) {
+        shrink_pool(0, 0);
+        block = map_block(bytes);
+    }
+    return block;
+}
+
+char *memory_take(size_t bytes) {
+    size_t limit = settings_memory_limit();
+    size_t rounded = bytes < INT64_MAX / 2 ? size_class(bytes) : INT64_MAX / 2;
+    lock_pool();
+    size_t was_live = live;
+    bool allowed = live + rounded <= limit;
+    header *block = allowed ? find_block(rounded, limit - live - rounded) : NULL;
+    if (block) {
+        live += rounded;
+        peak = live > peak ? live : peak;
+    }
+    unlock_pool();
+    if (block)
+        return (char *)(block + 1);
+    if (allowed)
+        fail(JF_ERROR_MEMORY, "cannot allocate %zu bytes", bytes);
+    else
+        fail(JF_ERROR_MEMORY,
+             "cannot allocate %zu bytes: %zu are in use, and JITFUSE_MEMORY_LIMIT is %zu", bytes,
+             was_live, limit);
+    return NULL;
+}
+
+void memory_give(void *data) {
+    if (!data)
+        return;
+    header *block = (header *)data - 1;
+    lock_pool();
+    live -= block->bytes;
+    if (block->mapped) {
+        shrink_pool(peak - block->bytes, MAX_POOLED_BLOCKS - 1);
+        pool[pool_count++] = block;
+        pooled += block->bytes;
+    } else {
+        free(block);
+    }
+    unlock_pool();
+}
+
+void memory_trim(void) {
+    lock_pool();
+    shrink_pool(0, 0);
+    unlock_pool();
+}
+
+void memory_count(jf_statistics *statistics) {
+    lock_pool();
+    statistics->bytes_live = live;
+    statistics->bytes_peak = peak;
+    statistics->bytes_pooled = pooled;
+    unlock_pool();
+}

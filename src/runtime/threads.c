@@ -1,0 +1,167 @@
+/* The caller opens a job, works on it too, and closes it. Helpers that join in time draw tasks from
+ * one counter. The caller waits only for those that joined, so a helper that is slow to wake costs
+ * nothing. Between jobs a helper spins briefly, since launches come in bursts, and then sleeps. */
+#include "runtime/threads.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/float_mode.h"
+
+enum {
+    SPIN_NANOSECONDS = 100000,
+    SPINS_PER_CLOCK_READ = 32,
+
+    /* In `members`, above the count of helpers at work. */
+    JOB_OPEN = 1 << 30,
+};
+
+/* A word that threads wait on. */
+typedef struct signal_word {
+    atomic_uint value;
+    atomic_uint sleepers;
+} signal_word;
+
+static struct {
+    atomic_bool busy; /* a caller owns the rest */
+    int helpers;
+
+    signal_word jobs_opened, members;
+    atomic_int seats_taken;
+    atomic_llong next_task;
+
+    int threads;
+    int64_t tasks;
+    task_function *function;
+    void *context;
+} pool;
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+static void wait_for_change(signal_word *word, unsigned seen, bool spin) {
+    int64_t until = clock_nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned spins = 1; atomic_load(&word->value) == seen; spins++) {
+        if (spin) {
+            relax();
+            spin = spins % SPINS_PER_CLOCK_READ || clock_nanoseconds() < until;
+        } else {
+            atomic_fetch_add(&word->sleepers, 1);
+            syscall(SYS_futex, &word->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            atomic_fetch_sub(&word->sleepers, 1);
+        }
+    }
+}
+
+static void wake(signal_word *word, int count) {
+    if (atomic_load(&word->sleepers))
+        syscall(SYS_futex, &word->value, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
+}
+
+/* Streaming stores are not ordered by the usual barriers. */
+static void finish_stores(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_sfence();
+#endif
+}
+
+static void draw_tasks(int thread) {
+    for (int64_t task; (task = atomic_fetch_add(&pool.next_task, 1)) < pool.tasks;)
+        pool.function(pool.context, task, thread);
+    finish_stores();
+}
+
+static bool join_job(void) {
+    unsigned members = atomic_load(&pool.members.value);
+    while (members & JOB_OPEN)
+        if (atomic_compare_exchange_weak(&pool.members.value, &members, members + 1))
+            return true;
+    return false;
+}
+
+static void *help(void *unused) {
+    (void)unused;
+    float_mode_enter();
+    for (;;) {
+        unsigned seen = atomic_load(&pool.jobs_opened.value);
+        bool needed = true;
+        if (join_job()) {
+            int thread = atomic_fetch_add(&pool.seats_taken, 1);
+            needed = thread < pool.threads;
+            if (needed)
+                draw_tasks(thread);
+            if (atomic_fetch_sub(&pool.members.value, 1) == 1)
+                wake(&pool.members, 1);
+        }
+        wait_for_change(&pool.jobs_opened, seen, needed);
+    }
+    return NULL;
+}
+
+/* Helpers start with every signal blocked, so the host's handlers run on its own threads. */
+static void grow_pool(int helpers) {
+    sigset_t all, saved;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    for (; pool.helpers < helpers && !pthread_create(&thread, NULL, help, NULL); pool.helpers++) {
+        pthread_setname_np(thread, "jitfuse");
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void forget_helpers(void) {
+    pool.helpers = 0;
+    atomic_store(&pool.members.value, 0);
+    atomic_store(&pool.members.sleepers, 0);
+    atomic_store(&pool.jobs_opened.sleepers, 0);
+    atomic_store(&pool.busy, false);
+}
+
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(NULL, NULL, forget_helpers);
+}
+
+static void share(int threads, int64_t tasks, task_function *function, void *context) {
+    if (pool.helpers < threads - 1)
+        grow_pool(threads - 1);
+    pool.threads = threads;
+    pool.tasks = tasks;
+    pool.function = function;
+    pool.context = context;
+    atomic_store(&pool.next_task, 0);
+    atomic_store(&pool.seats_taken, 1);
+    atomic_store(&pool.members.value, JOB_OPEN);
+    atomic_fetch_add(&pool.jobs_opened.value, 1);
+    wake(&pool.jobs_opened, threads - 1);
+
+    draw_tasks(0);
+    atomic_fetch_sub(&pool.members.value, JOB_OPEN);
+    for (unsigned members; (members = atomic_load(&pool.members.value));)
+        wait_for_change(&pool.members, members, true);
+}
+
+void threads_run(int threads, int64_t tasks, task_function *function, void *context) {
+    float_mode saved = float_mode_enter();
+    if (threads > 1 && tasks > 1 && !atomic_exchange(&pool.busy, true)) {
+        share(threads < tasks ? threads : (int)tasks, tasks, function, context);
+        atomic_store(&pool.busy, false);
+    } else {
+        for (int64_t task = 0; task < tasks; task++)
+            function(context, task, 0);
+        finish_stores();
+    }
+    float_mode_leave(saved);
+}

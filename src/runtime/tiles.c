@@ -1,0 +1,274 @@
+/* A stage's function reduces at most one unit at a call. The units' partials are combined here in
+ * adjacent pairs, on a stack that carries like a binary counter, and so are the chunks'. */
+#include "runtime/tiles.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+enum {
+    TASKS_PER_THREAD = 16,
+    SEGMENT_BYTES = SEGMENTED_SPAN * 8 + 64,
+};
+
+/* A thread's place in a run. */
+typedef struct cursor {
+    const stage_run *run;
+    const schedule *cuts;
+    const stage *nest;
+    int64_t at[JF_MAX_DIMS]; /* the corner of the tile */
+    int64_t width;           /* how many results the tile has */
+    tile work;
+    tile_operand operands[STAGE_MAX_OPERANDS];
+    char *partials, *segments;
+} cursor;
+
+static int64_t partial_bytes(const schedule *cuts) {
+    return cuts->field_count * cuts->field_bytes;
+}
+
+static bool is_segmented(const schedule *cuts) {
+    return cuts->length && cuts->stage->code.form == FORM_MAP;
+}
+
+int64_t tiles_scratch_bytes(const schedule *cuts) {
+    return program_slot_bytes(&cuts->stage->code) + cuts->partial_count * partial_bytes(cuts) +
+           (is_segmented(cuts) ? cuts->field_count * SEGMENT_BYTES : 0);
+}
+
+int64_t tiles_shared_bytes(const stage_run *run) {
+    return run->cuts->chunks > 1 ? run->tasks * partial_bytes(run->cuts) : 0;
+}
+
+void tiles_count(stage_run *run, int threads) {
+    run->tiles = schedule_tiles(run->cuts, run->first_extent);
+    run->tasks = run->cuts->chunks > 1 ? run->tiles * run->cuts->chunks
+                 : threads == 1        ? 1
+                                       : lesser(run->tiles, (int64_t)threads * TASKS_PER_THREAD);
+}
+
+static int64_t extent_of(const cursor *c, int axis) {
+    return axis == 0 ? c->run->first_extent : c->nest->extents[axis];
+}
+
+/* How much of a kept axis the tile at hand covers. */
+static int64_t covered(const cursor *c, int axis) {
+    return axis < 0 ? 1 : lesser(schedule_span(c->cuts, axis), extent_of(c, axis) - c->at[axis]);
+}
+
+static void move_to_tile(cursor *c, int64_t index) {
+    for (int axis = c->nest->rank - 1; axis >= 0; axis--) {
+        if (has_axis(c->nest->reduced, axis)) {
+            c->at[axis] = 0;
+            continue;
+        }
+        int64_t span = schedule_span(c->cuts, axis), count = divide_up(extent_of(c, axis), span);
+        c->at[axis] = index % count * span;
+        index /= count;
+    }
+    c->width = covered(c, c->cuts->width_axis);
+}
+
+static void move_to_element(cursor *c, int64_t index) {
+    for (int axis = c->nest->rank - 1; axis >= 0; axis--) {
+        if (has_axis(c->nest->reduced, axis)) {
+            c->at[axis] = index % c->nest->extents[axis];
+            index /= c->nest->extents[axis];
+        }
+    }
+}
+
+static int64_t step_of(const stage_access *access, int axis) {
+    return axis < 0 ? 0 : access->strides[axis] * access->item;
+}
+
+static char *address_of(const cursor *c, const stage_access *access) {
+    int64_t element = access->offset + c->run->first * access->strides[0];
+    for (int axis = 0; axis < c->nest->rank; axis++)
+        element += c->at[axis] * access->strides[axis];
+    intptr_t origin = access->array == NO_ARRAY ? 0 : c->run->origins[access->array];
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): an origin may lie outside its memory */
+    return (char *)(origin + element * access->item);
+}
+
+static void call(cursor *c, int64_t rows, int64_t lanes) {
+    for (int k = 0; k < c->nest->access_count; k++)
+        c->operands[k].data = address_of(c, &c->nest->accesses[k]);
+    c->work.rows = rows;
+    c->work.lanes = lanes;
+    c->cuts->function(&c->work);
+}
+
+static void point_at(const schedule *cuts, char *partial, tile_operand *fields) {
+    for (int field = 0; field < cuts->field_count; field++)
+        fields[field].data = partial + field * cuts->field_bytes;
+}
+
+static void merge(const cursor *c, char *into, char *from) {
+    tile_operand a[MAX_FIELDS], b[MAX_FIELDS];
+    point_at(c->cuts, into, a);
+    point_at(c->cuts, from, b);
+    for (int k = 0, field = 0; k < c->nest->reduction_count; k++) {
+        c->cuts->merges[k](a + field, b + field, c->width);
+        field += 1 + reducers[c->nest->reductions[k].reducer].paired;
+    }
+}
+
+/* Each of the next three reduces the `count` elements from `start` on into `partial`. */
+
+static void reduce_rows(cursor *c, int64_t start, int64_t count, char *partial) {
+    c->at[c->nest->lane_axis] = start;
+    point_at(c->cuts, partial, c->operands + c->nest->access_count);
+    call(c, c->width, count);
+}
+
+/* A call takes the rows of one chain, so that its accumulators stay in the cache while each row is
+ * read as a long run. The chains are the partials from `partial` on. */
+static void reduce_columns(cursor *c, int64_t start, int64_t count, char *partial) {
+    int axis = c->cuts->row_axis;
+    int64_t pitch = partial_bytes(c->cuts);
+    for (int64_t done = 0, rows; done < count; done += rows) {
+        move_to_element(c, start + done);
+        rows = lesser(count - done, c->nest->extents[axis] - c->at[axis]);
+        for (int64_t row = 0; row < lesser(rows, REDUCE_CHAINS); row++, c->at[axis]++) {
+            point_at(c->cuts, partial + (done + row) % REDUCE_CHAINS * pitch,
+                     c->operands + c->nest->access_count);
+            c->work.fresh = done + row < REDUCE_CHAINS;
+            call(c, divide_up(rows - row, REDUCE_CHAINS), c->width);
+        }
+    }
+    for (int64_t half = REDUCE_CHAINS / 2; half; half /= 2)
+        for (int64_t chain = 0; chain < half && chain + half < count; chain++)
+            merge(c, partial + chain * pitch, partial + (chain + half) * pitch);
+}
+
+/* The elements are not one run of the domain, so they are laid end to end in memory first. */
+static void reduce_segments(cursor *c, int64_t start, int64_t count, char *partial) {
+    int lane_axis = c->nest->lane_axis, row_axis = c->cuts->row_axis;
+    int64_t length = c->nest->extents[lane_axis];
+    tile_operand *fields = c->operands + c->nest->access_count;
+    for (int64_t done = 0; done < count;) {
+        move_to_element(c, start + done);
+        int64_t lanes = lesser(count - done, length - c->at[lane_axis]), rows = 1;
+        if (lanes == length)
+            rows = lesser((count - done) / length, c->nest->extents[row_axis] - c->at[row_axis]);
+        for (int64_t field = 0; field < c->cuts->field_count; field++)
+            fields[field].data =
+                c->segments + field * SEGMENT_BYTES + done * fields[field].lane_step;
+        call(c, rows, lanes);
+        done += rows * lanes;
+    }
+    tile_operand results[MAX_FIELDS];
+    tile_block whole = {.work = &(tile){.rows = 1, .lanes = count}, .rows = 1, .lanes = count};
+    point_at(c->cuts, partial, results);
+    for (int64_t k = 0, field = 0; k < c->nest->reduction_count; k++) {
+        const char *values = c->segments + field * SEGMENT_BYTES;
+        c->cuts->row_reducers[k](results + field, &whole, values, values + SEGMENT_BYTES,
+                                 c->work.slots);
+        field += 1 + reducers[c->nest->reductions[k].reducer].paired;
+    }
+}
+
+/* Leaves the result in the first partial. */
+static void reduce_chunk(cursor *c, int64_t chunk) {
+    const schedule *cuts = c->cuts;
+    int64_t pitch = partial_bytes(cuts), first = chunk * cuts->chunk_units;
+    int64_t units = lesser(cuts->chunk_units, cuts->units - first);
+    char *top = c->partials;
+    for (int64_t k = 0; k < units; k++, top += pitch) {
+        int64_t start = (first + k) * cuts->unit, count = lesser(cuts->unit, cuts->length - start);
+        if (c->nest->code.form == FORM_ROWS)
+            reduce_rows(c, start, count, top);
+        else if (c->nest->code.form == FORM_COLUMNS)
+            reduce_columns(c, start, count, top);
+        else
+            reduce_segments(c, start, count, top);
+        for (int64_t carry = k; top > c->partials && (carry & 1 || k == units - 1); carry >>= 1) {
+            merge(c, top - pitch, top);
+            top -= pitch;
+        }
+    }
+}
+
+static void write_results(const cursor *c, const char *partial) {
+    for (int k = 0; k < c->nest->reduction_count; k++, partial += c->cuts->field_bytes) {
+        const stage_access *result = &c->nest->reductions[k].result;
+        if (reducers[c->nest->reductions[k].reducer].paired)
+            partial += c->cuts->field_bytes;
+        char *to = address_of(c, result);
+        int64_t step = step_of(result, c->cuts->width_axis), item = result->item;
+        if (step == item)
+            memcpy(to, partial, c->width * item);
+        else
+            for (int64_t i = 0; i < c->width; i++)
+                memcpy(to + i * step, partial + i * item, item);
+    }
+}
+
+static void start_cursor(cursor *c, const stage_run *run) {
+    c->run = run;
+    c->cuts = run->cuts;
+    c->nest = run->cuts->stage;
+}
+
+static void set_steps(cursor *c) {
+    const stage *nest = c->nest;
+    int64_t rows_apart = nest->code.form == FORM_COLUMNS ? REDUCE_CHAINS : 1;
+    tile_operand *operand = c->operands;
+    for (int k = 0; k < nest->access_count; k++)
+        *operand++ = (tile_operand){NULL, step_of(&nest->accesses[k], nest->lane_axis),
+                                    step_of(&nest->accesses[k], c->cuts->row_axis) * rows_apart};
+    for (int k = 0; k < nest->reduction_count; k++) {
+        const stage_reduction *r = &nest->reductions[k];
+        int64_t length = is_segmented(c->cuts) ? nest->extents[nest->lane_axis] : 0;
+        int64_t item = dtypes[r->dtype].size;
+        *operand++ = (tile_operand){NULL, item, item * length};
+        if (reducers[r->reducer].paired)
+            *operand++ = (tile_operand){NULL, 8, 8 * length};
+    }
+}
+
+void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
+    const schedule *cuts = run->cuts;
+    cursor c;
+    start_cursor(&c, run);
+    set_steps(&c);
+    c.work = (tile){.operands = c.operands,
+                    .scalars = c.nest->scalars,
+                    .slots = scratch,
+                    .streaming = cuts->streaming};
+    c.partials = scratch + program_slot_bytes(&c.nest->code);
+    c.segments = c.partials + cuts->partial_count * partial_bytes(cuts);
+
+    if (cuts->chunks > 1) {
+        move_to_tile(&c, task / cuts->chunks);
+        reduce_chunk(&c, task % cuts->chunks);
+        memcpy(run->shared + task * partial_bytes(cuts), c.partials, partial_bytes(cuts));
+        return;
+    }
+    int64_t share = run->tiles / run->tasks, extra = run->tiles % run->tasks;
+    int64_t first = task * share + lesser(task, extra);
+    for (int64_t index = first; index < first + share + (task < extra); index++) {
+        move_to_tile(&c, index);
+        if (cuts->length) {
+            reduce_chunk(&c, 0);
+            write_results(&c, c.partials);
+        } else {
+            call(&c, covered(&c, cuts->row_axis), covered(&c, c.nest->lane_axis));
+        }
+    }
+}
+
+void tiles_finish(const stage_run *run) {
+    int64_t chunks = run->cuts->chunks, pitch = partial_bytes(run->cuts);
+    cursor c;
+    start_cursor(&c, run);
+    for (int64_t index = 0; chunks > 1 && index < run->tiles; index++) {
+        char *partials = run->shared + index * chunks * pitch;
+        move_to_tile(&c, index);
+        for (int64_t gap = 1; gap < chunks; gap *= 2)
+            for (int64_t k = 0; k + gap < chunks; k += 2 * gap)
+                merge(&c, partials + k * pitch, partials + (k + gap) * pitch);
+        write_results(&c, partials);
+    }
+}

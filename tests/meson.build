@@ -1,0 +1,5 @@
+tests_include = include_directories('.')
+
+subdir('backend')
+subdir('cache')
+subdir('preproc')
