@@ -2,4 +2,5 @@ tests_include = include_directories('.')
 
 subdir('backend')
 subdir('cache')
+subdir('core')
 subdir('preproc')
