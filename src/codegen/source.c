@@ -1,7 +1,7 @@
 /* Turns a key into the definitions that native/kernel.jf and tcc/kernel.jf expand, as records for
  * @each. K and B give a record's type; a bool is a mask as wide as the stage's widest type.
  *
- *   stage       form, WIDEST (bits), N (lanes), operand_count
+ *   stage       form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
  *     value       kind, K, B, varies, slot, and by kind:
  *                   a load or position: operand, step     a scalar: scalar, room (bytes of its
  * slot) an op: name, OP_K, OP_B               an op or cast: target (a store's operand) argument
@@ -21,6 +21,7 @@
 enum {
     VECTOR_ROOM = 64, /* bytes, for the widest vector */
     NAME_SIZE = 64,
+    INTERLEAVED_COST = 16,
     DEFINITIONS_PER_INSTRUCTION = 24,
 };
 
@@ -155,6 +156,16 @@ static int widest_bits(const program *code) {
     return 8 * size;
 }
 
+/* Costly ops are long chains of dependent instructions, and two such chains side by side keep the
+ * processor busier than one. */
+static int copies_of(const program *code) {
+    int cost = 0;
+    for (int k = 0; k < code->count; k++)
+        if (code->instructions[k].kind == INSTRUCTION_OP)
+            cost += ops[code->instructions[k].code].cost;
+    return cost >= INTERLEAVED_COST ? 2 : 1;
+}
+
 static void define_stage(definitions *list, const char *stage, const program *code,
                          int vector_bits) {
     facts *known = arena_take(&list->memory, code->count, sizeof *known);
@@ -165,6 +176,7 @@ static void define_stage(definitions *list, const char *stage, const program *co
     }
     int widest = widest_bits(code), lanes = vector_bits / widest;
     define_number(list, stage, "form", code->form);
+    define_number(list, stage, "copies", copies_of(code));
     define_number(list, stage, "WIDEST", widest);
     define_number(list, stage, "N",
                   code->form == FORM_MAP ? lanes : (int)lesser(lanes, REDUCE_CHAINS));
