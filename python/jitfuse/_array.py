@@ -107,6 +107,8 @@ def viewable(value: Operand) -> Array:
 
 def _without_huge_integers(name: str, operands: Sequence[Any]) -> list[Any]:
     """C has no integer beyond 64 bits, so a float stands in wherever the result is the same."""
+    if name.startswith("logical"):
+        return [True if _is_huge(value) else value for value in operands]
     values = operands[1:] if name == "where" else operands
     others = [as_operand(value) for value in values if not _is_huge(value)]
     if name in _FLOAT_FUNCTIONS or any(other.dtype.kind == "f" for other in others):

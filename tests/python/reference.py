@@ -49,6 +49,8 @@ def _floor_divide(a, b):
 
 
 def _pow(a, b):
+    if type(b) is int and b < 0 and np.asarray(a).dtype.kind != "f":
+        raise ValueError("a negative power")  # NumPy first complains if it does not fit the dtype.
     dtype = np.pow(*[x if is_weak(x) else np.ones((), x.dtype) for x in (a, b)]).dtype
     base = np.asarray(a, dtype)
     if is_weak(b) and dtype.kind == "f" and b in (2, 0.5, -1):
@@ -76,7 +78,19 @@ def _where(condition, a, b):
 _DEPARTURES = {"floor_divide": _floor_divide, "pow": _pow, "round": _round, "where": _where}
 
 
+def _beyond_int64(name, operands):
+    """NumPy reads a Python integer as int64 for logic, and beside bools. jitfuse has no limit."""
+    if not any(type(x) is int and x >= 2**63 for x in operands):
+        return operands
+    if name.startswith("logical"):
+        return [bool(x) if is_weak(x) else x for x in operands]
+    if name.endswith(("equal", "less", "greater")):
+        return [x if is_weak(x) or x.dtype != bool else x.astype(np.uint8) for x in operands]
+    return operands
+
+
 def elementwise(name, *operands):
+    operands = _beyond_int64(name, operands)
     function = _DEPARTURES.get(name) or getattr(np, name)
     with np.errstate(all="ignore"):
         result = np.asarray(function(*operands))

@@ -122,6 +122,7 @@ def test_departures_from_numpy():
 def test_integers_beyond_64_bits(huge):
     for dtype in DTYPES[1:]:
         values = special_values(dtype)
+        assert_same(jf.logical_and(jf.asarray(values), huge), values != 0)
         for name in ("add", "multiply", "divide", "less", "greater_equal", "equal", "not_equal"):
             check(name, values, huge)
             check(name, huge, values)

@@ -1,6 +1,8 @@
 """jitfuse as a guest: fork, exit, threads and the host's settings."""
 
+import os
 import platform
+import signal
 import time
 from pathlib import Path
 
@@ -140,7 +142,8 @@ def test_the_run_after_a_kill_during_a_compile(stalled, cache):
         JITFUSE_CACHE=cache,
         **stalled,
     )
-    assert_compiler_ends(stalled)
+    # A killed host cannot stop its compiler. A real one ends by itself, and this one does not.
+    os.kill(int(stalled["STARTED"].read_text()), signal.SIGKILL)
     assert run_python(WORK, "work(); jf.wait_compiles(); report(True)", JITFUSE_CACHE=cache)
     assert jitcache(cache, "verify")["ok"]
 

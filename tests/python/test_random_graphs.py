@@ -16,7 +16,7 @@ def seeds(variable, default):
     return range(first, first + int(os.environ.get(variable, default)))
 
 
-@pytest.mark.parametrize("seed", seeds("PROPERTY_SEEDS", 600))
+@pytest.mark.parametrize("seed", seeds("PROPERTY_SEEDS", 1000))
 def test_tcc_tier(seed):
     program = Program(seed)
     jf.set_option("threads", 1 + seed % 4)
