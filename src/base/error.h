@@ -5,7 +5,7 @@
 #include "jitfuse.h"
 
 enum {
-    ERROR_MESSAGE_SIZE = 1024
+    ERROR_MESSAGE_SIZE = 2048
 };
 
 /* Records a failure for this thread and returns `status`. Arguments may include error_message(). */

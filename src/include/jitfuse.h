@@ -74,6 +74,7 @@ typedef enum jf_status {
     JF_ERROR_HANDLE = 6,   /* a released or invalid handle or scope */
     JF_ERROR_MEMORY = 7,   /* no memory, or JITFUSE_MEMORY_LIMIT reached */
     JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
+    JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */
@@ -267,6 +268,114 @@ JF_API jf_var jf_max(jf_var x, int count, const int64_t *axes, bool keepdims);
 /* The int64 position of the first winner, counted row-major over the reduced axes. */
 JF_API jf_var jf_argmin(jf_var x, int count, const int64_t *axes, bool keepdims);
 JF_API jf_var jf_argmax(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+/* ---- Templates and users' own ops. docs/custom-ops.md is their manual. ----
+ *
+ * A struct that starts with `size` is zeroed, and then has that set to its sizeof. Nothing in it is
+ * kept after the call. Faults in a template, and the C compiler's errors, arise at the call. */
+
+#define JF_MAX_OP_INPUTS 16   /* of jf_elementwise */
+#define JF_MAX_CODE_ARRAYS 32 /* inputs of jf_code, and outputs */
+
+typedef struct jf_definition {
+    const char *name;
+    const char *text;
+} jf_definition;
+
+typedef struct jf_template {
+    size_t size;
+    const char *text;
+    const char *name; /* in messages; may be NULL */
+    int definition_count;
+    const jf_definition *definitions;
+    const char *const *include_path; /* directories for @include, ending in NULL; may be NULL */
+} jf_template;
+
+/* Expands a template. `*text` is the caller's, to be freed with jf_free_text. */
+JF_API jf_status jf_preprocess(const jf_template *source, char **text);
+JF_API void jf_free_text(char *text);
+
+/* Serves `@word.name(arguments) statement`. It returns a template to expand in their place, or NULL
+ * to fail, and may then set `*error`. Both strings are copied before the thread's next hook runs.
+ */
+typedef const char *jf_hook(void *context, const char *name, int argument_count,
+                            const char *const *arguments, const char *statement,
+                            const char **error);
+
+/* Registers a hook for every later expansion. A NULL hook removes the word's. */
+JF_API jf_status jf_set_hook(const char *word, jf_hook *hook, void *context);
+
+typedef struct jf_elementwise_op {
+    size_t size;
+    const char *name;
+    int input_count;
+    const char *const *input_names;
+    const char *expression; /* a template for a C expression: "@x / (1 + fabs(@x))" */
+} jf_elementwise_op;
+
+/* Applies a user's op to `input_count` arrays. It broadcasts, promotes and fuses as jf_add does. */
+JF_API jf_var jf_elementwise(const jf_elementwise_op *op, const jf_var *inputs);
+
+typedef struct jf_code_output {
+    jf_dtype dtype;
+    int ndim;
+    const int64_t *shape;
+} jf_code_output;
+
+/* A launch argument, so a new value compiles nothing. */
+typedef struct jf_code_datum {
+    const char *name;
+    jf_var value; /* a weak scalar: a double in the source if real, and otherwise an int64_t */
+} jf_code_datum;
+
+typedef struct jf_code_op {
+    size_t size;
+    const char *cpu_src;    /* a template for a C function's body */
+    const char *cpu_header; /* a template for what goes before it; may be NULL */
+    int input_count;
+    const jf_var *inputs;
+    int output_count;
+    const jf_code_output *outputs;
+    int data_count;
+    const jf_code_datum *data;
+    const char *const *include_path; /* as in jf_template */
+
+    /* Each output's first extent is an upper bound, and the source stores the real one in
+     * outK_rows. The results' shapes then depend on data, so the kernel runs at the call. */
+    bool bounded;
+} jf_code_op;
+
+/* A kernel with its own loops, over dense arrays. Its outputs start as zeros. It fills `results`
+ * with `output_count` handles, or after a failure with error values. */
+JF_API jf_status jf_code(const jf_code_op *op, jf_var *results);
+
+/* Integer expressions in the coordinates i0, i1, ... They are parsed, never compiled, and whatever
+ * they give, nothing outside an array is touched. */
+typedef struct jf_index_map {
+    size_t size;
+    int ndim; /* the result's shape */
+    const int64_t *shape;
+    int index_count;
+    const char *const *indexes;
+    int condition_count; /* an element is out of range where any of these holds */
+    const char *const *overflow_conditions;
+    int extra_count; /* integer arrays, which the expressions read as @e0(...), @e1(...) */
+    const jf_var *extras;
+} jf_index_map;
+
+/* Gathers: result[i0, i1, ...] = x[indexes], or the scalar `overflow_value` where out of range. */
+JF_API jf_var jf_reindex(jf_var x, const jf_index_map *map, jf_var overflow_value);
+
+typedef enum jf_combiner {
+    JF_COMBINE_ADD = 0,
+    JF_COMBINE_MULTIPLY = 1,
+    JF_COMBINE_MAXIMUM = 2,
+    JF_COMBINE_MINIMUM = 3,
+} jf_combiner;
+
+/* Scatters: combines y[i0, i1, ...] into result[indexes], and skips what is out of range. The
+ * result has the dtype of `y`, and starts at the combiner's identity. */
+JF_API jf_var jf_reindex_reduce(jf_var y, jf_combiner combiner, const jf_index_map *map);
 
 /* ---- Evaluation ---- */
 

@@ -1,0 +1,34 @@
+/* Users' templates, to the text that goes into a key. These may run hooks and libtcc, so they are
+ * never called with the graph's lock. They check all that they read of the public structs, and
+ * every text that they give is the caller's to free. */
+#ifndef JF_CODEGEN_USER_H
+#define JF_CODEGEN_USER_H
+
+#include "jitfuse.h"
+
+jf_status user_preprocess(const jf_template *source, char **text);
+jf_status user_set_hook(const char *word, jf_hook *hook, void *context);
+
+/* The op's expression for operands of `dtype`, as C that is known to compile after
+ * scalar/prelude.jf and scalar/generic.jf. It names its operands in0, in1 and so on. It is whole
+ * lines, #line among them, to be put between parentheses. */
+jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text);
+
+typedef struct array_type {
+    jf_dtype dtype;
+    int rank;
+} array_type;
+
+/* The key of a `code` kernel, which starts with the line "code". The caller has checked the counts
+ * and the outputs. `data` has JF_FLOAT64 or JF_INT64 for each datum.
+ *
+ * The kernel is one stage, called once. Its tile's operands are the inputs, the outputs and, if it
+ * is bounded, an int64 for each output's rows, which the kernel starts at the bound. Its scalars
+ * are the extents of each input and then of each output, and then the data. */
+jf_status user_code_key(const jf_code_op *op, const array_type *inputs, const jf_dtype *data,
+                        char **key);
+
+/* For source_from_key: the source of such a key, which is the same for both tiers. */
+jf_status user_code_source(const char *key, char **source);
+
+#endif
