@@ -10,7 +10,6 @@
 #include "codegen/source.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -243,49 +242,6 @@ static void define_constants(definitions *list, isa_level isa) {
         list->items[list->count++] = template_names[k];
 }
 
-static int compare_name(const void *name, const void *entry) {
-    return strcmp(name, ((const jfpp_definition *)entry)->name);
-}
-
-static const char *find_template(void *context, const char *name) {
-    (void)context;
-    const jfpp_definition *found =
-        bsearch(name, templates, templates_count, sizeof *found, compare_name);
-    return found ? found->text : NULL;
-}
-
-/* Directives leave blank lines behind, which would double the size of a stored source. */
-static void drop_blank_lines(char *text) {
-    char *to = text;
-    for (const char *line = text; *line;) {
-        const char *end = strchrnul(line, '\n');
-        size_t length = end - line + (*end == '\n');
-        if (line + strspn(line, " ") < end)
-            to = (char *)memmove(to, line, length) + length;
-        line += length;
-    }
-    *to = '\0';
-}
-
-static jf_status expand(const definitions *list, const char *name, char **source) {
-    jfpp_request request = {.name = name,
-                            .text = find_template(NULL, name),
-                            .definitions = list->items,
-                            .definition_count = list->count,
-                            .include = find_template};
-    jfpp_result result;
-    jf_status status = JF_OK;
-    if (jfpp_expand(&request, &result)) {
-        drop_blank_lines(result.text);
-        *source = result.text;
-        result.text = NULL;
-    } else {
-        status = result.error ? fail(JF_ERROR_COMPILE, "%s", result.error) : fail_memory();
-    }
-    jfpp_result_free(&result);
-    return status;
-}
-
 static jf_status define_kernel(definitions *list, const char *key, isa_level isa) {
     program stages[KERNEL_MAX_STAGES];
     int count;
@@ -311,7 +267,8 @@ jf_status source_from_key(const char *key, code_tier tier, isa_level isa, char *
     definitions list = {0};
     jf_status status = define_kernel(&list, key, isa);
     if (status == JF_OK)
-        status = expand(&list, tier == TIER_TCC ? "tcc/kernel.jf" : "native/kernel.jf", source);
+        status = template_expand(list.items, list.count,
+                                 tier == TIER_TCC ? "tcc/kernel.jf" : "native/kernel.jf", source);
     arena_free(&list.memory);
     return status;
 }
