@@ -54,43 +54,50 @@ static __int128 whole_number(const weak_scalar *value) {
     return value->dtype == JF_UINT64 ? (__int128)value->natural : value->integer;
 }
 
+/* Each of these gives a range's length, or INT64_MAX if that is too little, and its second element.
+ * The length is -1 if there is no such range. */
+
+static int64_t measure_whole_range(__int128 start, __int128 stop, __int128 step,
+                                   weak_scalar *second) {
+    if (step == 0)
+        return -1;
+    __int128 count = (stop - start + step - (step > 0 ? 1 : -1)) / step;
+    *second = (weak_scalar){start + step > INT64_MAX ? JF_UINT64 : JF_INT64,
+                            .natural = (uint64_t)(start + step)};
+    return count < 0 ? 0 : count > INT64_MAX ? INT64_MAX : (int64_t)count;
+}
+
+static int64_t measure_real_range(double start, double stop, double step, weak_scalar *second) {
+    double count = (stop - start) / step;
+    if (step == 0 || isnan(count))
+        return -1;
+    *second = (weak_scalar){JF_FLOAT64, .real = start + step};
+    bool underflows = count == 0 && stop != start && !signbit(count);
+    return count <= 0 ? underflows : count >= 0x1p63 ? INT64_MAX : (int64_t)ceil(count);
+}
+
 var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype) {
     if (check_shape("arange", dtype, 0, NULL) != JF_OK)
         return NULL;
     if (start->cell || stop->cell || step->cell || dtype == JF_BOOL)
         return REFUSE(JF_ERROR_TYPE,
                       "arange: takes three weak scalars, and a dtype other than bool");
-    double first = weak_real(&start->weak), stride = weak_real(&step->weak);
-    if (stride == 0)
-        return REFUSE(JF_ERROR_VALUE, "arange: the step is 0");
-    bool whole =
-        start->dtype != JF_FLOAT64 && stop->dtype != JF_FLOAT64 && step->dtype != JF_FLOAT64;
-    int64_t count;
-    if (whole) {
-        __int128 by = whole_number(&step->weak);
-        __int128 steps =
-            (whole_number(&stop->weak) - whole_number(&start->weak) + by - (by > 0 ? 1 : -1)) / by;
-        count = steps < 0 ? 0 : steps > INT64_MAX ? INT64_MAX : (int64_t)steps;
-    } else {
-        double distance = weak_real(&stop->weak) - first, length = distance / stride;
-        if (isnan(length))
-            return REFUSE(JF_ERROR_VALUE, "arange: the number of elements is NaN");
-        bool underflows = length == 0 && distance != 0 && !signbit(length);
-        count = length <= 0 ? underflows : length >= 0x1p63 ? INT64_MAX : (int64_t)ceil(length);
-    }
+    const weak_scalar *a = &start->weak, *b = &stop->weak, *c = &step->weak;
+    weak_scalar second;
+    int64_t count =
+        a->dtype == JF_FLOAT64 || b->dtype == JF_FLOAT64 || c->dtype == JF_FLOAT64
+            ? measure_real_range(weak_real(a), weak_real(b), weak_real(c), &second)
+            : measure_whole_range(whole_number(a), whole_number(b), whole_number(c), &second);
+    if (count < 0)
+        return REFUSE(JF_ERROR_VALUE, "arange: cannot count from %g to %g with a step of %g",
+                      weak_real(a), weak_real(b), weak_real(c));
     if (check_shape("arange", dtype, 1, &count) != JF_OK)
         return NULL;
     if (count == 0)
         return var_from(node_empty(dtype, 1, &count));
 
     /* As in NumPy, the step is the distance between the first two elements, once they are cast. */
-    weak_scalar second = {JF_FLOAT64, .real = first + stride};
-    if (whole)
-        second = (weak_scalar){whole_number(&start->weak) + whole_number(&step->weak) > INT64_MAX
-                                   ? JF_UINT64
-                                   : JF_INT64,
-                               .natural = start->weak.natural + step->weak.natural};
-    node *from = weak_node("arange", &start->weak, dtype);
+    node *from = weak_node("arange", a, dtype);
     node *next = from && count > 1 ? weak_node("arange", &second, dtype) : from;
     node *by = count > 1 ? node_op(OP_SUBTRACT, next, from, NULL) : constant(dtype, 0, 0, NULL);
     return var_from(progression(count, from, by));

@@ -12,13 +12,12 @@ enum {
 };
 
 typedef struct arena_chunk {
-    struct arena_chunk *previous;
-    alignas(max_align_t) char bytes[];
+    alignas(max_align_t) struct arena_chunk *previous;
 } arena_chunk;
 
 void *arena_take(arena *memory, size_t count, size_t size) {
     size_t bytes = round_up((int64_t)(count * size), alignof(max_align_t));
-    if (bytes > memory->left || !memory->next) {
+    if (!memory->next || bytes > memory->left) {
         size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
         arena_chunk *chunk = malloc(sizeof *chunk + room);
         if (!chunk) {
@@ -26,7 +25,9 @@ void *arena_take(arena *memory, size_t count, size_t size) {
             return NULL;
         }
         chunk->previous = memory->chunks;
-        *memory = (arena){chunk, chunk->bytes, room};
+        memory->chunks = chunk;
+        memory->next = (char *)(chunk + 1);
+        memory->left = room;
     }
     void *taken = memset(memory->next, 0, bytes);
     memory->next += bytes;

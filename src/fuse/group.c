@@ -17,7 +17,7 @@ typedef struct grouping {
     group *open;
     const draft *drafts[KERNEL_MAX_STAGES];
     node **touched[KERNEL_MAX_STAGES];
-    int instructions;
+    int count, instructions;
     bool needs_slabs; /* some stage does more than finish a result */
 } grouping;
 
@@ -51,7 +51,8 @@ static bool is_made_here(const grouping *state, const node *n) {
 
 static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
     group *g = state->open;
-    if (!g || !state->drafts[0]->reduces || d->updates || g->stage_count == KERNEL_MAX_STAGES ||
+    if (!state->count || !state->drafts[0]->reduces || d->updates ||
+        state->count == KERNEL_MAX_STAGES ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
     int64_t slabs = common_divisor(g->slabs, slabs_of(s));
@@ -76,7 +77,7 @@ static int list_array(grouping *state, node *n) {
     visit *v = n->visit;
     if (v->listed_in == g)
         return v->array;
-    int last = state->drafts[g->stage_count - 1]->number;
+    int last = state->drafts[state->count - 1]->number;
     bool made_here = is_made_here(state, n);
     bool outlives = v->kept || !v->last_reader || v->last_reader->number < last;
     g->arrays[g->array_count] = (group_array){node_retain(n),
@@ -92,15 +93,16 @@ static jf_status close_group(grouping *state) {
     group *g = state->open;
     const program *programs[KERNEL_MAX_STAGES];
     int room = 1; /* an update's base */
-    for (int s = 0; s < g->stage_count; s++) {
+    for (int s = 0; s < state->count; s++) {
         programs[s] = &g->stages[s].code;
         room += g->stages[s].access_count + g->stages[s].reduction_count;
     }
+    g->stage_count = state->count;
     g->key = key_write(state->memory, programs, g->stage_count, &g->key_length);
     g->arrays = arena_take(state->memory, room, sizeof *g->arrays);
     if (!g->key || !g->arrays)
         return JF_ERROR_MEMORY;
-    for (int s = 0; s < g->stage_count; s++) {
+    for (int s = 0; s < state->count; s++) {
         stage *nest = &g->stages[s];
         node **touched = state->touched[s];
         for (int k = 0; k < nest->access_count; k++, touched++)
@@ -134,7 +136,7 @@ static jf_status form_groups(plan *made, const draft *first) {
             state.open->slabs = slabs_of(&s);
             link = &state.open->next;
         }
-        int index = state.open->stage_count++;
+        int index = state.count++;
         state.open->stages[index] = s;
         state.drafts[index] = d;
         state.touched[index] = touched;

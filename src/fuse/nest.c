@@ -102,6 +102,11 @@ static void add_sinks(nest_builder *builder) {
     made->cost += made->access_count + made->reduction_count;
 }
 
+static void add_axis(stage *made, bool reduced) {
+    made->reduced |= (uint64_t)reduced << (unsigned)made->rank;
+    made->extents[made->rank++] = 1;
+}
+
 /* `table` has `rows` rows of strides, `width` apart. */
 static void merge_axes(const draft *from, stage *made, int64_t *table, int rows, int width) {
     for (int axis = 0; axis < from->rank; axis++) {
@@ -110,9 +115,8 @@ static void merge_axes(const draft *from, stage *made, int64_t *table, int rows,
         for (int64_t *row = table; merges && row < table + (ptrdiff_t)rows * width; row += width)
             merges = row[last] == row[axis] * from->extents[axis];
         if (!merges) {
-            last = made->rank++;
-            made->extents[last] = 1;
-            made->reduced |= (uint64_t)has_axis(from->reduced, axis) << last;
+            last = made->rank;
+            add_axis(made, has_axis(from->reduced, axis));
         }
         made->extents[last] *= from->extents[axis];
         for (int64_t *row = table; row < table + (ptrdiff_t)rows * width; row += width)
@@ -124,8 +128,7 @@ static void merge_axes(const draft *from, stage *made, int64_t *table, int rows,
             continue;
         for (int64_t *row = table; row < table + (ptrdiff_t)rows * width; row += width)
             row[made->rank] = 0;
-        made->reduced |= (uint64_t)reduced << made->rank;
-        made->extents[made->rank++] = 1;
+        add_axis(made, reduced);
     }
 }
 

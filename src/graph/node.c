@@ -301,9 +301,10 @@ node *node_op(op_code op, node *a, node *b, node *c) {
     for (int axis = 0; axis < recipe.rank; axis++) {
         shape[axis] = 1;
         for (int k = 0; k < recipe.input_count; k++) {
-            int own = axis - (recipe.rank - given[k]->rank);
-            if (own >= 0 && given[k]->shape[own] != 1)
-                shape[axis] = given[k]->shape[own];
+            const node *input = recipe.inputs[k];
+            int own = axis - (recipe.rank - input->rank);
+            if (own >= 0 && input->shape[own] != 1)
+                shape[axis] = input->shape[own];
         }
     }
     return make(recipe, shape, NULL);

@@ -149,7 +149,8 @@ static jf_status run_stage_by_stage(launching *state) {
     int threads[KERNEL_MAX_STAGES], most_threads = 1;
     int64_t shared_bytes = 0;
     state->scratch_pitch = schedule_stages(state, false);
-    for (int s = 0; s < g->stage_count; s++) {
+    const int count = g->stage_count;
+    for (int s = 0; s < count; s++) {
         runs[s] = (stage_run){.cuts = &state->cuts[s], .first_extent = g->stages[s].extents[0]};
         threads[s] = schedule_threads(schedule_work(&g->stages[s]));
         tiles_count(&runs[s], threads[s]);
@@ -163,7 +164,7 @@ static jf_status run_stage_by_stage(launching *state) {
         return JF_ERROR_MEMORY;
     place_arrays(state, state->scratch, 0, g->slabs);
     copy_bases(state);
-    for (int s = 0; s < g->stage_count; s++) {
+    for (int s = 0; s < count; s++) {
         state->run = runs[s];
         state->run.origins = (const intptr_t *)state->scratch;
         state->run.shared = state->scratch + shared_offset;

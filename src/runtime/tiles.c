@@ -19,7 +19,7 @@ typedef struct cursor {
     int64_t at[JF_MAX_DIMS]; /* the corner of the tile */
     int64_t width;           /* how many results the tile has */
     tile work;
-    tile_operand operands[STAGE_MAX_OPERANDS];
+    tile_operand *operands;
     char *partials, *segments;
 } cursor;
 
@@ -205,12 +205,6 @@ static void write_results(const cursor *c, const char *partial) {
     }
 }
 
-static void start_cursor(cursor *c, const stage_run *run) {
-    c->run = run;
-    c->cuts = run->cuts;
-    c->nest = run->cuts->stage;
-}
-
 static void set_steps(cursor *c) {
     const stage *nest = c->nest;
     int64_t rows_apart = nest->code.form == FORM_COLUMNS ? REDUCE_CHAINS : 1;
@@ -230,8 +224,9 @@ static void set_steps(cursor *c) {
 
 void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
     const schedule *cuts = run->cuts;
-    cursor c;
-    start_cursor(&c, run);
+    cursor c = {.run = run, .cuts = run->cuts, .nest = run->cuts->stage};
+    tile_operand operands[STAGE_MAX_OPERANDS];
+    c.operands = operands;
     set_steps(&c);
     c.work = (tile){.operands = c.operands,
                     .scalars = c.nest->scalars,
@@ -261,8 +256,7 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
 
 void tiles_finish(const stage_run *run) {
     int64_t chunks = run->cuts->chunks, pitch = partial_bytes(run->cuts);
-    cursor c;
-    start_cursor(&c, run);
+    cursor c = {.run = run, .cuts = run->cuts, .nest = run->cuts->stage};
     for (int64_t index = 0; chunks > 1 && index < run->tiles; index++) {
         char *partials = run->shared + index * chunks * pitch;
         move_to_tile(&c, index);

@@ -116,7 +116,7 @@ static void *evaluate_in_thread(void *wrong) {
         jf_scope scope = jf_scope_begin();
         jf_var own =
             jf_sum(jf_add(jf_ones(JF_INT64, JF_LIST(LENGTH)), jf_int(round)), JF_ALL_AXES, false);
-        int64_t want = LENGTH * (round + 1) + 2 * LENGTH - 1;
+        int64_t want = LENGTH * (round + 1) + 2L * LENGTH - 1;
         *(int *)wrong += !has_bytes(jf_add(own, shared_total), &want, sizeof want);
         jf_scope_end(scope);
     }
