@@ -22,7 +22,10 @@ xxhash_dep = dependency(
 public_include = include_directories('src/include')
 src_include = include_directories('src')
 base_sources = files('src/base/arena.c', 'src/base/error.c')
-codegen_sources = files('src/codegen/key.c', 'src/codegen/source.c', 'src/codegen/templates.c')
+subdir('src/codegen')
+codegen_sources = user_sources + files(
+  'src/codegen/key.c', 'src/codegen/source.c', 'src/codegen/templates.c',
+)
 
 subdir('preproc')
 subdir('cache')

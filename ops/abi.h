@@ -14,7 +14,8 @@ enum {
     REDUCE_SPAN = 64 * REDUCE_BLOCK,
 
     /* The size of one of the tcc tier's temporaries, and the distance between two, which keeps a
-     * load from seeming to depend on a store 4 KiB away. */
+     * load from seeming to depend on a store 4 KiB away. A primitive may write a vector into the
+     * gap. */
     SLOT_BYTES = 2048,
     SLOT_PITCH = SLOT_BYTES + 64,
 };
@@ -35,7 +36,7 @@ typedef struct tile {
     const unsigned long *scalars; /* each in the low bytes of its word */
     char *slots;                  /* the tcc tier's temporaries, aligned for any vector */
     int streaming;                /* a bit for each store that should bypass the cache */
-    int fresh;                    /* the accumulators of a column reduction hold nothing yet */
+    int fresh;                    /* how many first rows start their column accumulators afresh */
 } tile;
 
 typedef void (*stage_function)(const tile *work);
@@ -59,6 +60,11 @@ typedef char *load_primitive(const tile_operand *from, const tile_block *block, 
 typedef void store_primitive(const tile_operand *to, const tile_block *block, const char *from,
                              int streaming);
 
+/* Loads the block's elements for which `argument` has a true bool, or those that its int64 number.
+ */
+typedef void indirect_primitive(const tile_operand *from, const tile_block *block, char *slot,
+                                const char *argument);
+
 /* `constants` has a bit for each operand that is one vector, to be used throughout. */
 typedef void elementwise_primitive(char *to, long count, const char *a, const char *b,
                                    const char *c, int constants);
@@ -66,6 +72,11 @@ typedef void elementwise_primitive(char *to, long count, const char *a, const ch
 /* `slot` carries a row's partial results from one block to the next. */
 typedef void reduce_primitive(const tile_operand *fields, const tile_block *block,
                               const char *values, const char *positions, char *slot);
+
+/* For the runtime: combines each value, in order, into the result that its int64 target numbers, if
+ * there is one. */
+typedef void scatter_primitive(char *results, long result_count, const char *values,
+                               const char *targets, long count);
 
 /* For the runtime: combines `count` partial results into as many others. */
 typedef void merge_primitive(const tile_operand *into, const tile_operand *from, long count);

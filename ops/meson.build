@@ -5,7 +5,8 @@ elementwise_table = files(
 ops_include = include_directories('.')
 
 subdir('math')
-templates = math_templates + files(
+subdir('scalar')
+templates = math_templates + scalar_templates + files(
   'abi.h',
   'native/kernel.jf',
   'native/needs.jf',
@@ -13,6 +14,7 @@ templates = math_templates + files(
   'native/row.jf',
   'native/span.jf',
   'native/step.jf',
+  'native/user.jf',
   'native/values.jf',
   'primitives/blocks.jf',
   'primitives/cast.jf',
@@ -24,14 +26,17 @@ templates = math_templates + files(
   'tcc/declare_moves.jf',
   'tcc/kernel.jf',
   'tcc/name.jf',
+  'tcc/user.jf',
   'tcc/value.jf',
   'use.jf',
   'vector/convert.jf',
   'vector/convert_body.jf',
   'vector/divide.jf',
+  'vector/lane_bits.jf',
   'vector/memory.jf',
   'vector/memory_bool.jf',
   'vector/memory_number.jf',
+  'vector/pick.jf',
   'vector/power.jf',
   'vector/prelude.jf',
   'vector/reducer.jf',
@@ -40,6 +45,7 @@ templates = math_templates + files(
   'vector/sqrt.jf',
   'vector/type.jf',
   'vector/widths.jf',
+  'vector/window.jf',
 )
 
 op_lists = custom_target(

@@ -1,14 +1,20 @@
 core_sources = base_sources + codegen_sources + files(
   'api/boundary.c',
+  'api/custom.c',
   'api/data.c',
   'api/functions.c',
   'api/handles.c',
   'api/inspect.c',
   'api/runtime.c',
   'array/checks.c',
+  'array/code.c',
   'array/creation.c',
   'array/elementwise.c',
+  'array/index.c',
+  'array/index_parse.c',
+  'array/index_read.c',
   'array/reductions.c',
+  'array/reindex.c',
   'array/var.c',
   'array/views.c',
   'array/weak.c',
@@ -20,6 +26,7 @@ core_sources = base_sources + codegen_sources + files(
   'graph/dtype.c',
   'graph/growth.c',
   'graph/layout.c',
+  'graph/make.c',
   'graph/node.c',
   'graph/ops.c',
   'runtime/executor.c',
@@ -88,5 +95,10 @@ meson.override_dependency('jitfuse', jitfuse_static_dep, static: true)
 
 if install_for_c
   install_headers('include/jitfuse.h')
-  import('pkgconfig').generate(jitfuse_shared, description: 'Lazy arrays, fused into native kernels at run time')
+  import('pkgconfig').generate(
+    jitfuse_shared,
+    description: 'Lazy arrays, fused into native kernels at run time',
+    requires_private: [sleef_dep, sqlite_dep],
+    libraries_private: ['-lm', '-pthread'],
+  )
 endif

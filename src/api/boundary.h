@@ -24,6 +24,9 @@ void cut_if_due(const var *x);
 var *resolve(jf_var handle);
 bool resolve_all(const jf_var *handles, int count, var **vars);
 
+/* Makes sure that the next `count` calls of handle_for succeed. */
+jf_status reserve_handles(int count);
+
 /* Takes over `x`. */
 jf_var handle_for(var *x);
 

@@ -2,6 +2,7 @@
 #include "api/boundary.h"
 #include "array/array.h"
 #include "base/error.h"
+#include "runtime/executor.h"
 
 /* A public op of the table that jitfuse.h does not declare fails the build. */
 #pragma GCC diagnostic error "-Wmissing-prototypes"
@@ -117,6 +118,10 @@ jf_var jf_broadcast_to(jf_var x, int ndim, const int64_t *shape) {
 jf_status jf_assign(jf_var target, jf_var value) {
     var *v[2];
     enter();
+    const var *before = resolve(target);
+    if (before && !before->read_only &&
+        shape_size(before->map.rank, before->map.shape) < before->cell->node->size)
+        detach_small_views(before->cell->node);
     if (!resolve_all((jf_var[]){target, value}, 2, v) || array_assign(v[0], v[1]) != JF_OK)
         return leave(error_status());
     cut_if_due(v[0]);

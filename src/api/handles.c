@@ -76,23 +76,27 @@ var *resolve(jf_var handle) {
     return NULL;
 }
 
+jf_status reserve_handles(int count) {
+    if (slot_count + (uint64_t)count <= slot_room)
+        return JF_OK;
+    uint32_t room = slot_room ? 2 * slot_room : 256;
+    slot *grown = room ? realloc(slots, room * sizeof *grown) : NULL;
+    if (!grown)
+        return fail_memory();
+    slots = grown;
+    slot_room = room;
+    return JF_OK;
+}
+
 static uint32_t take_slot(void) {
     uint32_t index = first_free;
     if (index) {
         first_free = slots[index].next;
-    } else {
-        if (slot_count >= slot_room) {
-            uint32_t room = slot_room ? 2 * slot_room : 256;
-            slot *grown = room ? realloc(slots, room * sizeof *grown) : NULL;
-            if (!grown) {
-                fail_memory();
-                return 0;
-            }
-            slots = grown;
-            slot_room = room;
-        }
+    } else if (reserve_handles(1) == JF_OK) {
         index = slot_count++;
         slots[index] = (slot){.generation = 1};
+    } else {
+        return 0;
     }
     slots[index].previous = slots[index].next = index;
     return index;

@@ -27,6 +27,24 @@ var *array_astype(const var *x, jf_dtype dtype);
 /* elementwise.c */
 
 var *array_elementwise(op_code op, var *const *operands);
+jf_dtype array_common_type(var *const *operands, int count);
+
+/* `expression` is written for the operands' common type. */
+var *array_user_op(const char *name, const char *expression, var *const *operands, int count);
+
+/* code.c */
+
+/* Fills `results` with the outputs and then, if the op is bounded, the rows of each. The
+ * caller has checked `op`, and frees the results even after a failure. */
+jf_status array_code(const char *key, const jf_code_op *op, var *const *inputs,
+                     const weak_scalar *data, var **results);
+
+/* reindex.c */
+
+var *array_reindex(const var *x, const jf_index_map *map, var *const *extras,
+                   const var *overflow_value);
+var *array_reindex_reduce(const var *y, jf_combiner combiner, const jf_index_map *map,
+                          var *const *extras);
 
 /* views.c */
 

@@ -46,7 +46,8 @@ var *array_astype(const var *x, jf_dtype dtype) {
 static node *progression(int64_t count, node *start, node *step) {
     if (!start)
         return NULL;
-    node *index = node_cast(node_position(count), start->dtype);
+    node *index =
+        node_cast(node_position(JF_INT64, &(layout){1, &count, &(int64_t){1}, 0}), start->dtype);
     return node_op(OP_ADD, start, node_op(OP_MULTIPLY, index, step, NULL), NULL);
 }
 

@@ -15,7 +15,7 @@ typedef struct call {
 } call;
 
 static jf_status refuse_operands(const call *c, jf_status status, const char *problem) {
-    char list[MAX_ARITY * (sizeof(description) + 8)], *end = list;
+    char list[MAX_ARGUMENTS * (sizeof(description) + 8)], *end = list;
     for (int k = 0; k < c->count; k++)
         end = stpcpy(stpcpy(end, k ? " and " : ""), describe(c->operands[k]).text);
     return fail(status, "%s: %s %s", c->name, problem, list);
@@ -135,7 +135,8 @@ static node *power(const call *c, jf_dtype working) {
         return binary(OP_DIVIDE, constant(working, 1, 0, NULL),
                       node_as(c->name, c->operands[0], working));
     return apply(c,
-                 value == 2     ? OP_SQUARE
+                 value == 1     ? OP_COPY
+                 : value == 2   ? OP_SQUARE
                  : value == 3   ? OP_CUBE
                  : value == 0.5 ? OP_POW_HALF
                                 : OP_POW,
@@ -158,4 +159,20 @@ var *array_elementwise(op_code op, var *const *operands) {
     if (ops[op].rule == RULE_COMPARE && c.count == 2)
         return var_from(compare(&c, working));
     return var_from(op == OP_POW ? power(&c, working) : apply(&c, op, working));
+}
+
+jf_dtype array_common_type(var *const *operands, int count) {
+    return common_type(operands, count, false);
+}
+
+var *array_user_op(const char *name, const char *expression, var *const *operands, int count) {
+    call c = {.name = name, .count = count, .operands = operands};
+    if (broadcast(&c) != JF_OK)
+        return NULL;
+    jf_dtype working = array_common_type(operands, count);
+    node *inputs[MAX_ARGUMENTS];
+    for (int k = 0; k < count; k++)
+        if (!(inputs[k] = node_as(name, operands[k], working)))
+            return NULL;
+    return var_from(node_user(expression, inputs, count));
 }

@@ -30,13 +30,13 @@ static jf_dtype accumulator_type(reduction_kind kind, jf_dtype dtype) {
 }
 
 /* Each element's number among those that reduce to the same result. */
-static node *positions_along(const node *values, uint64_t axes, int64_t length) {
+static node *positions_along(const node *values, uint64_t axes) {
     int64_t strides[JF_MAX_DIMS], stride = 1;
     for (int axis = values->rank - 1; axis >= 0; axis--) {
         strides[axis] = has_axis(axes, axis) ? stride : 0;
         stride *= has_axis(axes, axis) ? values->shape[axis] : 1;
     }
-    return node_view(node_position(length), &(layout){values->rank, values->shape, strides, 0});
+    return node_position(JF_INT64, &(layout){values->rank, values->shape, strides, 0});
 }
 
 /* `shape` is the result's. */
@@ -53,7 +53,7 @@ static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t le
         values->size == 0
             ? constant(paired ? JF_INT64 : dtype, kinds[kind].of_nothing > 0, rank, shape)
             : node_reduce(reducer, node_cast(values, dtype),
-                          paired ? positions_along(values, axes, length) : NULL, axes);
+                          paired ? positions_along(values, axes) : NULL, axes);
 
     /* float32 does not hold every count, so the division is in float64, as NumPy's is. */
     if (kind == REDUCTION_MEAN)

@@ -98,19 +98,20 @@ node *var_node(const var *x) {
 }
 
 node *node_own(node *n) {
-    bool tied =
-        n && (n->kind == NODE_VIEW || (n->kind == NODE_DATA && n->size && n->buffer->borrowed));
+    bool tied = n && (n->kind == NODE_VIEW || (n->kind == NODE_DATA && n->reads_borrowed));
     return tied ? node_op(OP_COPY, n, NULL, NULL) : n;
 }
 
-/* A view of part of a pending array is computed alone, unless the whole has to be stored anyway. */
+/* A view of part of a pending array is computed alone, unless the whole has to be stored anyway.
+ * Or unless it reads borrowed memory: the view's own views and writes would go back to that. */
 static bool needs_whole_cell(const var *x) {
     const node *whole = x->cell->node;
     int64_t distinct = 1;
     for (int axis = 0; axis < x->map.rank; axis++)
         distinct *= x->map.strides[axis] || !x->map.shape[axis] ? x->map.shape[axis] : 1;
-    return distinct == whole->size || whole->kind == NODE_DATA || whole->kind == NODE_UPDATE ||
-           whole->kind == NODE_REDUCE;
+    return distinct == whole->size || whole->reads_borrowed || whole->kind == NODE_DATA ||
+           whole->kind == NODE_UPDATE || whole->kind == NODE_REDUCE ||
+           whole->kind == NODE_SCATTER || whole->kind == NODE_RESULT;
 }
 
 node *var_target(var *x, layout *map, int64_t *strides) {

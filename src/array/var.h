@@ -6,7 +6,7 @@
 #ifndef JF_ARRAY_VAR_H
 #define JF_ARRAY_VAR_H
 
-#include "graph/node.h"
+#include "graph/make.h"
 
 typedef struct cell {
     node *node;

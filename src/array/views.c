@@ -234,15 +234,9 @@ var *array_broadcast_to(const var *x, int rank, const int64_t *shape) {
 
 node *node_stretched(const char *name, const var *x, jf_dtype dtype, int rank,
                      const int64_t *shape) {
-    node *n = check_stretch(name, x, rank, shape) == JF_OK ? node_as(name, x, dtype) : NULL;
-    if (!n)
-        return NULL;
-    if (n->kind == NODE_SCALAR)
-        return node_scalar(dtype, rank, shape, n->bits);
-    int64_t own_strides[JF_MAX_DIMS], strides[JF_MAX_DIMS];
-    layout own = layout_dense(n->rank, n->shape, own_strides);
-    layout stretched = layout_broadcast(&own, rank, shape, strides);
-    return node_view(n, &stretched);
+    return check_stretch(name, x, rank, shape) == JF_OK
+               ? node_broadcast(node_as(name, x, dtype), rank, shape)
+               : NULL;
 }
 
 static bool same_elements(const var *a, const var *b) {

@@ -6,14 +6,17 @@
 #include "codegen/program.h"
 
 enum {
-    LONGEST_LINE = 80
+    /* The most that a line takes without its arguments, and that each of those adds. */
+    LINE_ROOM = 64,
+    ARGUMENT_ROOM = 8,
 };
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 static const char *const form_names[] = {"map", "rows", "columns"};
 static const char *const step_names[] = {"unit", "uniform", "strided"};
-static const char *const kind_names[] = {"load", "position", "scalar", "cast", "", "store"};
+static const char *const kind_names[] = {"load", "position", "scalar", "cast", "",
+                                         "user", "window",   "gather", "store"};
 
 static const char *instruction_name(const instruction *i) {
     return i->kind == INSTRUCTION_OP       ? ops[i->code].name
@@ -29,33 +32,37 @@ static char *put_word(char *at, const char *word) {
     return at;
 }
 
-static char *put_value(char *at, int number) {
-    char text[16], *first = text + sizeof text - 1;
+static char *put_number(char *at, char prefix, size_t number) {
+    char text[24], *first = text + sizeof text - 1;
     *first = '\0';
     do
         *--first = (char)('0' + number % 10);
     while (number /= 10);
-    *--first = 'v';
+    *--first = prefix;
     return put_word(at, first);
 }
 
 static char *put_instruction(char *at, const instruction *i, int number) {
     if (i->kind < INSTRUCTION_STORE)
-        at = put_word(put_value(at, number), "=");
+        at = put_word(put_number(at, 'v', number), "=");
     at = put_word(put_word(at, instruction_name(i)), dtypes[i->dtype].code);
     if (instruction_has_step(i))
         at = put_word(at, step_names[i->step]);
     for (int k = 0; k < i->argument_count; k++)
-        at = put_value(at, i->arguments[k]);
+        at = put_number(at, 'v', i->arguments[k]);
+    if (i->text)
+        at = put_number(at, '+', strlen(i->text));
     at[-1] = '\n';
-    return at;
+    return i->text ? stpcpy(at, i->text) : at;
 }
 
 char *key_write(arena *memory, const program *const *stages, int count, size_t *length) {
-    size_t lines = count;
+    size_t room = (size_t)count * LINE_ROOM;
     for (int s = 0; s < count; s++)
-        lines += stages[s]->count;
-    char *key = arena_take(memory, lines, LONGEST_LINE), *at = key;
+        for (const instruction *i = stages[s]->instructions;
+             i < stages[s]->instructions + stages[s]->count; i++)
+            room += LINE_ROOM + ARGUMENT_ROOM * i->argument_count + (i->text ? strlen(i->text) : 0);
+    char *key = arena_take(memory, room, 1), *at = key;
     if (!key)
         return NULL;
     for (int s = 0; s < count; s++) {
@@ -84,8 +91,8 @@ static int take_one_of(const char **at, const char *const *words, int count) {
     return -1;
 }
 
-static int take_value(const char **at) {
-    if (**at != 'v')
+static int take_number(const char **at, char prefix) {
+    if (**at != prefix)
         return -1;
     char *end;
     long number = strtol(*at + 1, &end, 10);
@@ -97,7 +104,7 @@ static bool take_name(const char **at, instruction *i) {
     int kind = take_one_of(at, kind_names, COUNT(kind_names));
     if (kind >= 0) {
         i->kind = kind;
-        i->argument_count = kind == INSTRUCTION_CAST || kind == INSTRUCTION_STORE;
+        i->argument_count = kind >= INSTRUCTION_CAST;
         return true;
     }
     for (int op = 0; op < OP_COUNT; op++) {
@@ -117,8 +124,20 @@ static bool take_name(const char **at, instruction *i) {
     return false;
 }
 
-static bool take_instruction(const char **at, instruction *i, int number) {
-    if (**at == 'v' && (take_value(at) != number || !take_word(at, "=")))
+static bool take_text(arena *memory, const char **at, instruction *i) {
+    int length = take_number(at, '+');
+    char *text = length >= 0 && strnlen(*at, length) == (size_t)length
+                     ? arena_take(memory, length + 1, 1)
+                     : NULL;
+    if (text) {
+        i->text = memcpy(text, *at, length);
+        *at += length;
+    }
+    return text;
+}
+
+static bool take_instruction(arena *memory, const char **at, instruction *i, int number) {
+    if (**at == 'v' && (take_number(at, 'v') != number || !take_word(at, "=")))
         return false;
     if (!take_name(at, i))
         return false;
@@ -127,11 +146,14 @@ static bool take_instruction(const char **at, instruction *i, int number) {
     int step = instruction_has_step(i) ? take_one_of(at, step_names, COUNT(step_names)) : 0;
     i->step = step;
     for (int k = 0; k < i->argument_count; k++) {
-        i->arguments[k] = take_value(at);
-        if (i->arguments[k] < 0 || i->arguments[k] >= number)
+        int argument = take_number(at, 'v');
+        if (argument < 0 || argument >= number)
             return false;
+        i->arguments[k] = (int16_t)argument;
+        i->argument_count += i->kind == INSTRUCTION_USER && **at == 'v' && k + 1 < MAX_ARGUMENTS;
     }
-    return dtype_is_valid(i->dtype) && step >= 0;
+    return dtype_is_valid(i->dtype) && step >= 0 &&
+           (i->kind != INSTRUCTION_USER || take_text(memory, at, i));
 }
 
 jf_status key_read(arena *memory, const char *key, program *stages, int *count) {
@@ -150,8 +172,8 @@ jf_status key_read(arena *memory, const char *key, program *stages, int *count) 
             if (good)
                 stages[(*count)++] = (program){form, 0, next};
         } else {
-            good =
-                *count && next < end && take_instruction(&at, next++, stages[*count - 1].count++);
+            good = *count && next < end &&
+                   take_instruction(memory, &at, next++, stages[*count - 1].count++);
         }
         if (!good)
             return fail(JF_ERROR_COMPILE, "cannot read the kernel's key at \"%.40s\"", at);

@@ -8,7 +8,8 @@
  *     sum f32 v2
  *
  * Scalars are numbered in the order they appear, and so are the operands of a tile: one for each
- * load, position, store and reduction, and a second for a paired reduction. */
+ * load, position, window, gather, store and reduction, and a second for a paired reduction.
+ * The line of a user's op ends in the length of its expression, which then follows. */
 #ifndef JF_CODEGEN_PROGRAM_H
 #define JF_CODEGEN_PROGRAM_H
 
@@ -30,6 +31,9 @@ typedef enum instruction_kind {
     INSTRUCTION_SCALAR,
     INSTRUCTION_CAST,
     INSTRUCTION_OP,
+    INSTRUCTION_USER,
+    INSTRUCTION_WINDOW, /* a load that touches only the lanes of its argument, a mask */
+    INSTRUCTION_GATHER, /* loads the elements of its operand that its argument numbers */
     INSTRUCTION_STORE,
     INSTRUCTION_REDUCE,
 } instruction_kind;
@@ -45,9 +49,10 @@ typedef struct instruction {
     instruction_kind kind;
     jf_dtype dtype;  /* what an op or a reducer works in; otherwise the value's own */
     int code;        /* an op_code or a reducer_code */
-    step_class step; /* of a load, a position or a store */
+    step_class step; /* of one that has an operand */
     int argument_count;
-    int arguments[MAX_ARITY]; /* earlier instructions */
+    int16_t arguments[MAX_ARGUMENTS]; /* earlier instructions */
+    const char *text;                 /* of a user's op */
 } instruction;
 
 typedef struct program {
@@ -62,6 +67,7 @@ static inline jf_dtype instruction_result(const instruction *i) {
 
 static inline bool instruction_has_step(const instruction *i) {
     return i->kind == INSTRUCTION_LOAD || i->kind == INSTRUCTION_POSITION ||
+           i->kind == INSTRUCTION_WINDOW || i->kind == INSTRUCTION_GATHER ||
            i->kind == INSTRUCTION_STORE;
 }
 

@@ -3,8 +3,9 @@
  *
  *   stage       form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
  *     value       kind, K, B, varies, slot, and by kind:
- *                   a load or position: operand, step     a scalar: scalar, room (bytes of its
- * slot) an op: name, OP_K, OP_B               an op or cast: target (a store's operand) argument
+ *                   one with an operand: operand, step    a scalar: scalar, room (bytes of its
+ * slot) an op: name, OP_K, OP_B               a user's op: expression, T
+ *                   one with arguments: target (the operand of a store that takes it) argument
  * from (a value), FROM_K, FROM (bits), constant store       K, B, from, operand, step reduction K,
  * B, from, operand, name, paired, position (a value), slot */
 #include "codegen/source.h"
@@ -16,12 +17,14 @@
 #include "base/numbers.h"
 #include "codegen/program.h"
 #include "codegen/templates.h"
+#include "codegen/user.h"
 
 enum {
     VECTOR_ROOM = 64, /* bytes, for the widest vector */
     NAME_SIZE = 64,
     INTERLEAVED_COST = 16,
-    DEFINITIONS_PER_INSTRUCTION = 24,
+    DEFINITIONS_PER_LINE = 24, /* at most; and DEFINITIONS_PER_ARGUMENT more for each of those */
+    DEFINITIONS_PER_ARGUMENT = 4,
 };
 
 /* How often a value changes. */
@@ -45,6 +48,7 @@ typedef struct facts {
     int last_use; /* the last instruction that reads it */
     int target;   /* the operand of a store that takes it, or -1 */
     int slot;     /* in bytes, within tile.slots */
+    bool whole;   /* a scalar that something needs as a whole block */
 } facts;
 
 static void define(definitions *list, const char *record, const char *field, const char *text) {
@@ -83,10 +87,14 @@ static int find_facts(const program *code, facts *known) {
         known[k] = (facts){.operand = operands, .varies = PER_CALL, .last_use = k, .target = -1};
         if (instruction_has_step(i))
             known[k].varies = i->step == STEP_UNIFORM ? PER_ROW : PER_LANE;
+        /* These must know which lanes are real, and only a step along a row does. */
+        if (i->kind >= INSTRUCTION_USER)
+            known[k].varies = PER_LANE;
         for (int a = 0; a < i->argument_count; a++) {
             facts *argument = &known[i->arguments[a]];
             known[k].varies = (int)greater(known[k].varies, argument->varies);
             argument->last_use = k;
+            argument->whole |= i->kind > INSTRUCTION_USER;
             if (i->kind == INSTRUCTION_STORE && i->step == STEP_UNIT)
                 argument->target = operands;
         }
@@ -95,10 +103,8 @@ static int find_facts(const program *code, facts *known) {
     return operands;
 }
 
-/* A scalar takes one vector, unless a store or a reduction needs it as a whole block. */
-static int scalar_room(const program *code, const facts *scalar) {
-    return code->instructions[scalar->last_use].kind >= INSTRUCTION_STORE ? SLOT_BYTES
-                                                                          : VECTOR_ROOM;
+static int scalar_room(const facts *scalar) {
+    return scalar->whole ? SLOT_BYTES : VECTOR_ROOM;
 }
 
 /* Gives each value a slot, the latest freed first, so that a block's working set stays small. A
@@ -109,11 +115,11 @@ static void assign_slots(const program *code, facts *known, int *spare) {
         const instruction *i = &code->instructions[k];
         if (i->kind == INSTRUCTION_SCALAR || i->kind == INSTRUCTION_REDUCE) {
             known[k].slot = end;
-            end += i->kind == INSTRUCTION_SCALAR ? scalar_room(code, &known[k]) : SLOT_BYTES;
+            end += i->kind == INSTRUCTION_SCALAR ? scalar_room(&known[k]) : SLOT_BYTES;
         }
         if (i->kind == INSTRUCTION_SCALAR || i->kind >= INSTRUCTION_STORE)
             continue;
-        int freed_later[MAX_ARITY], later_count = 0;
+        int freed_later[MAX_ARGUMENTS], later_count = 0;
         for (int a = 0; a < i->argument_count; a++) {
             const instruction *from = &code->instructions[i->arguments[a]];
             facts *argument = &known[i->arguments[a]];
@@ -208,10 +214,14 @@ static void define_stage(definitions *list, const char *stage, const program *co
             define_number(list, record, "from", i->arguments[0]);
         } else if (i->kind == INSTRUCTION_SCALAR) {
             define_number(list, record, "scalar", scalars++);
-            define_number(list, record, "room", scalar_room(code, &known[k]));
+            define_number(list, record, "room", scalar_room(&known[k]));
         } else if (i->argument_count) {
             define_number(list, record, "target", known[k].target);
             define_arguments(list, record, code, i, widest);
+        }
+        if (i->kind == INSTRUCTION_USER) {
+            define(list, record, "expression", i->text);
+            define(list, record, "T", dtypes[i->dtype].name);
         }
         if (i->kind == INSTRUCTION_OP) {
             define(list, record, "name", ops[i->code].name);
@@ -228,12 +238,21 @@ static void define_constants(definitions *list, isa_level isa) {
         const char *name;
         int value;
     } constants[] = {
-        {"LOAD", INSTRUCTION_LOAD},     {"POSITION", INSTRUCTION_POSITION},
-        {"SCALAR", INSTRUCTION_SCALAR}, {"CAST", INSTRUCTION_CAST},
-        {"OP", INSTRUCTION_OP},         {"UNIT", STEP_UNIT},
-        {"UNIFORM", STEP_UNIFORM},      {"ROWS", FORM_ROWS},
-        {"PER_CALL", PER_CALL},         {"PER_ROW", PER_ROW},
-        {"PER_LANE", PER_LANE},         {"X86", TARGET_IS_X86},
+        {"LOAD", INSTRUCTION_LOAD},
+        {"POSITION", INSTRUCTION_POSITION},
+        {"SCALAR", INSTRUCTION_SCALAR},
+        {"CAST", INSTRUCTION_CAST},
+        {"OP", INSTRUCTION_OP},
+        {"USER", INSTRUCTION_USER},
+        {"WINDOW", INSTRUCTION_WINDOW},
+        {"GATHER", INSTRUCTION_GATHER},
+        {"UNIT", STEP_UNIT},
+        {"UNIFORM", STEP_UNIFORM},
+        {"ROWS", FORM_ROWS},
+        {"PER_CALL", PER_CALL},
+        {"PER_ROW", PER_ROW},
+        {"PER_LANE", PER_LANE},
+        {"X86", TARGET_IS_X86},
     };
     for (size_t k = 0; k < sizeof constants / sizeof *constants; k++)
         define_number(list, "", constants[k].name, constants[k].value);
@@ -246,16 +265,21 @@ static jf_status define_kernel(definitions *list, const char *key, isa_level isa
     program stages[KERNEL_MAX_STAGES];
     int count;
     TRY(key_read(&list->memory, key, stages, &count));
-    size_t lines = count + 1; /* one line's share holds the constants */
-    for (int s = 0; s < count; s++)
-        lines += stages[s].count;
-    list->items =
-        arena_take(&list->memory, lines * DEFINITIONS_PER_INSTRUCTION + template_names_count,
-                   sizeof *list->items);
+    size_t room = (count + (size_t)1) * DEFINITIONS_PER_LINE + template_names_count;
+    bool has_user_op = false;
+    for (int s = 0; s < count; s++) {
+        for (int k = 0; k < stages[s].count; k++) {
+            room += DEFINITIONS_PER_LINE +
+                    DEFINITIONS_PER_ARGUMENT * stages[s].instructions[k].argument_count;
+            has_user_op |= stages[s].instructions[k].kind == INSTRUCTION_USER;
+        }
+    }
+    list->items = arena_take(&list->memory, room, sizeof *list->items);
     if (!list->items)
         return JF_ERROR_MEMORY;
     define_constants(list, isa);
     define_number(list, "", "stage_count", count);
+    define_number(list, "", "has_user_op", has_user_op);
     for (int s = 0; s < count; s++) {
         char record[NAME_SIZE];
         define_stage(list, name_record(record, "", "stage", s), &stages[s], isa_vector_bits(isa));
@@ -264,6 +288,8 @@ static jf_status define_kernel(definitions *list, const char *key, isa_level isa
 }
 
 jf_status source_from_key(const char *key, code_tier tier, isa_level isa, char **source) {
+    if (strncmp(key, "code\n", 5) == 0)
+        return user_code_source(key, source);
     definitions list = {0};
     jf_status status = define_kernel(&list, key, isa);
     if (status == JF_OK)

@@ -4,9 +4,10 @@
 
 #include "fuse/plan.h"
 
-/* The cost of writing an element and reading it back, in additions. */
+/* Costs, in additions. */
 enum {
-    STORE_COST = 8
+    STORE_COST = 8, /* to write an element and read it back */
+    USER_COST = 4,  /* a guess at a user's op */
 };
 
 /* The planner's notes on a node. */
@@ -15,7 +16,7 @@ typedef struct visit {
     struct visit *previous, *next; /* inputs come before their readers */
 
     struct visit *caller; /* the survey's stack */
-    unsigned inputs_seen;
+    uint64_t inputs_seen;
 
     int uses;  /* as an input of the plan's nodes */
     int cost;  /* to compute an element from stored values, at most */
@@ -27,7 +28,7 @@ typedef struct visit {
     struct term *requests;
     struct draft *producer;
     struct draft *last_reader;
-    struct draft *first_update; /* of those that start from it */
+    struct draft *first_whole_reader; /* of those that need it in memory without a request */
 
     const group *listed_in; /* the latest group that has it among its arrays, and where */
     int array;
@@ -49,8 +50,10 @@ typedef struct term {
     node *node;
     struct draft *draft;
     index_map *map; /* NULL for a scalar */
-    index_map *input_maps[MAX_ARITY];
-    struct term *arguments[MAX_ARITY];
+    index_map
+        *address; /* of a position, a window or a gather: `map` carried on through its layout */
+    index_map **input_maps;
+    struct term **arguments;
     bool loaded;
     int number; /* of its instruction */
     struct term *next_request;
@@ -72,7 +75,8 @@ typedef struct draft {
 
     const node *shaped; /* has the domain's shape */
     uint64_t axes;      /* those of `shaped` that are reduced */
-    bool reduces, updates;
+    bool reduces;
+    bool closed; /* an update, a scatter or a call, which no other node joins */
 
     /* The domain: that shape without its ones, and with some axes split. */
     int rank, rank_room;
@@ -88,6 +92,17 @@ typedef struct draft {
     int sink_count;
     sink sinks[STAGE_MAX_RESULTS];
 } draft;
+
+/* How many of the first inputs the node reads from memory by itself, without requests. */
+static inline int whole_inputs(const node *n) {
+    return n->kind == NODE_CALL
+               ? n->input_count
+               : n->kind == NODE_WINDOW || n->kind == NODE_GATHER || n->kind == NODE_UPDATE;
+}
+
+static inline bool is_reduction(const node *n) {
+    return n->kind == NODE_REDUCE || n->kind == NODE_SCATTER;
+}
 
 /* Sets node->visit on the roots and all beneath them. survey_end clears it, even after a failure.
  */

@@ -3,6 +3,8 @@
  * A stage joins the group before it if it reads what a reduction there led to, and either just
  * finishes that result (the division of a mean), or can run slab by slab with it (softmax: a few
  * rows are reduced and broadcast again while they are still in the cache). */
+#include <string.h>
+
 #include "base/error.h"
 #include "base/numbers.h"
 #include "fuse/draft.h"
@@ -41,7 +43,8 @@ static bool stays_in_slab(const stage *s, const stage_access *access, int64_t si
         int64_t reach = access->strides[axis] * ((axis ? s->extents[axis] : rows) - 1);
         *(reach < 0 ? &low : &high) += reach;
     }
-    return access->strides[0] * s->extents[0] == size && low >= 0 && high < size / slabs;
+    return !access->roams && access->strides[0] * s->extents[0] == size && low >= 0 &&
+           high < size / slabs;
 }
 
 static bool is_made_here(const grouping *state, const node *n) {
@@ -51,12 +54,12 @@ static bool is_made_here(const grouping *state, const node *n) {
 
 static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
     group *g = state->open;
-    if (!state->count || !state->drafts[0]->reduces || d->updates ||
+    if (!state->count || !state->drafts[0]->reduces || d->closed ||
         state->count == KERNEL_MAX_STAGES ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
     int64_t slabs = common_divisor(g->slabs, slabs_of(s));
-    bool reads = false, finishes = !d->reduces;
+    bool reads = false, finishes = !d->reduces || g->stages[0].grain;
     for (int k = 0; k < s->access_count; k++) {
         if (s->accesses[k].writes || !is_made_here(state, touched[k]))
             continue;
@@ -80,7 +83,7 @@ static int list_array(grouping *state, node *n) {
     int last = state->drafts[state->count - 1]->number;
     bool made_here = is_made_here(state, n);
     bool outlives = v->kept || !v->last_reader || v->last_reader->number < last;
-    g->arrays[g->array_count] = (group_array){node_retain(n),
+    g->arrays[g->array_count] = (group_array){node_retain(n), node_bytes(n),
                                               !made_here ? ROLE_INPUT
                                               : outlives ? ROLE_OUTPUT
                                                          : ROLE_TEMPORARY,
@@ -111,7 +114,7 @@ static jf_status close_group(grouping *state) {
         for (int k = 0; k < nest->reduction_count; k++)
             nest->reductions[k].result.array = list_array(state, *touched++);
     }
-    if (state->drafts[0]->updates) {
+    if (state->drafts[0]->sinks[0].node->kind == NODE_UPDATE) {
         node *update = state->drafts[0]->sinks[0].node;
         int base = list_array(state, update->inputs[0]);
         g->arrays[update->visit->array].base = base;
@@ -119,22 +122,63 @@ static jf_status close_group(grouping *state) {
     return JF_OK;
 }
 
+/* Every output that is still wanted, by this plan or not, is kept, so that the call runs once. */
+static jf_status describe_call(arena *memory, node *call, group *g) {
+    const call_record *record = node_call_record(call);
+    int count = call->input_count + (int)record->output_count;
+    char *key = arena_take(memory, call->text_size, 1);
+    stage *s = &g->stages[0];
+    s->scalars = arena_take(memory, record->scalar_count, sizeof *s->scalars);
+    s->accesses = arena_take(memory, count, sizeof *s->accesses);
+    g->arrays = arena_take(memory, count, sizeof *g->arrays);
+    if (!key || !s->scalars || !s->accesses || !g->arrays)
+        return JF_ERROR_MEMORY;
+    g->key = memcpy(key, node_text(call), call->text_size);
+    g->key_length = call->text_size - 1;
+    g->calls = true;
+    g->stage_count = 1;
+    g->array_count = s->access_count = count;
+    memcpy(s->scalars, record->scalars, record->scalar_count * sizeof *s->scalars);
+    for (int k = 0; k < count; k++) {
+        int output = k - call->input_count;
+        node *n = output < 0 ? call->inputs[k] : record->outputs[output];
+        s->accesses[k] = (stage_access){.array = k,
+                                        .item = n ? dtypes[n->dtype].size : 1,
+                                        .writes = output >= 0,
+                                        .offset = output < 0 ? record->input_offsets[k] : 0};
+        g->arrays[k] = (group_array){n ? node_retain(n) : NULL,
+                                     output < 0 ? node_bytes(n) : record->output_bytes[output],
+                                     output < 0 ? ROLE_INPUT : ROLE_OUTPUT, NO_ARRAY};
+    }
+    return JF_OK;
+}
+
+/* Closes the open group, and starts another after it. */
+static jf_status open_group(grouping *state, plan *made) {
+    if (state->count)
+        TRY(close_group(state));
+    group *g = arena_take(state->memory, 1, sizeof *g);
+    if (!g)
+        return JF_ERROR_MEMORY;
+    *(state->open ? &state->open->next : &made->groups) = g;
+    *state = (grouping){.memory = state->memory, .open = g};
+    return JF_OK;
+}
+
 static jf_status form_groups(plan *made, const draft *first) {
     grouping state = {.memory = &made->memory};
-    group **link = &made->groups;
     for (const draft *d = first; d; d = d->next) {
+        if (d->sinks[0].node->kind == NODE_CALL) {
+            TRY(open_group(&state, made));
+            TRY(describe_call(state.memory, d->sinks[0].node, state.open));
+            continue;
+        }
         stage s;
         node **touched;
         TRY(nest_make(state.memory, d, &s, &touched));
         if (!try_to_join(&state, d, &s, touched)) {
-            if (state.open)
-                TRY(close_group(&state));
-            *link = arena_take(state.memory, 1, sizeof(group));
-            if (!*link)
-                return JF_ERROR_MEMORY;
-            state = (grouping){.memory = state.memory, .open = *link};
+            TRY(open_group(&state, made));
             state.open->slabs = slabs_of(&s);
-            link = &state.open->next;
         }
         int index = state.count++;
         state.open->stages[index] = s;
@@ -142,7 +186,7 @@ static jf_status form_groups(plan *made, const draft *first) {
         state.touched[index] = touched;
         state.instructions += s.code.count;
     }
-    return state.open ? close_group(&state) : JF_OK;
+    return state.count ? close_group(&state) : JF_OK;
 }
 
 jf_status plan_make(plan *made, node *const *roots, int count, bool cutting) {

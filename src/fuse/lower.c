@@ -14,10 +14,13 @@
 enum {
     MAX_TERMS = 400,
 
-    /* What is left of STAGE_MAX_OPERANDS serves the sinks and the nodes that start them. */
-    MAX_LOADS = STAGE_MAX_OPERANDS - (MAX_ARITY + 1) * STAGE_MAX_RESULTS,
+    /* With the sinks' operands, this is within STAGE_MAX_OPERANDS. */
+    MAX_LOADS = 64,
 
     MAX_SPLITS = 3,
+
+    /* Memory far beyond what the sources take is spent only on a large saving. */
+    EXPANDED_STORE_COST = 16 * STORE_COST,
 
     /* How many drafts back a stored node looks for one to join. */
     JOIN_REACH = 16,
@@ -85,7 +88,16 @@ static index_map *compose(lowering *state, draft *d, index_map *outer, const lay
 /* Carries a term's map on to its node's inputs, if it can be. */
 static bool map_inputs(lowering *state, term *t) {
     node *n = t->node;
-    for (int k = 0; k < n->input_count; k++) {
+    t->input_maps = take(state, n->input_count * sizeof(index_map *));
+    t->arguments = take(state, n->input_count * sizeof(term *));
+    if (state->failed)
+        return false;
+    if (n->kind == NODE_POSITION || n->kind == NODE_WINDOW || n->kind == NODE_GATHER) {
+        layout own = n->kind == NODE_GATHER ? (layout){0} : node_layout(n);
+        if (!(t->address = compose(state, t->draft, t->map, &own)))
+            return false;
+    }
+    for (int k = whole_inputs(n); k < n->input_count; k++) {
         const node *input = n->inputs[k];
         if (input->kind == NODE_SCALAR)
             continue;
@@ -127,18 +139,29 @@ static void enter(term *t) {
     t->draft->terms = t;
 }
 
-static void inline_term(lowering *state, term *t) {
-    const node *n = t->node;
-    t->draft->operand_count -= n->input_count > 0;
-    t->draft->term_count -= n->kind == NODE_VIEW;
-    for (int k = 0; k < n->input_count; k++)
-        t->arguments[k] = request(state, t->draft, n->inputs[k], t->input_maps[k]);
-    enter(t);
-}
-
 static void note_reader(visit *v, draft *d) {
     if (!v->last_reader || d->number < v->last_reader->number)
         v->last_reader = d;
+}
+
+static void read_whole_inputs(const node *n, draft *d) {
+    for (int k = 0; k < whole_inputs(n); k++) {
+        visit *v = n->inputs[k]->visit;
+        v->stored = true;
+        if (!v->first_whole_reader || d->number > v->first_whole_reader->number)
+            v->first_whole_reader = d;
+        note_reader(v, d);
+    }
+}
+
+static void inline_term(lowering *state, term *t) {
+    const node *n = t->node;
+    t->draft->operand_count -= n->input_count && !t->address;
+    t->draft->term_count -= n->kind == NODE_VIEW;
+    read_whole_inputs(n, t->draft);
+    for (int k = whole_inputs(n); k < n->input_count; k++)
+        t->arguments[k] = request(state, t->draft, n->inputs[k], t->input_maps[k]);
+    enter(t);
 }
 
 static void load_term(term *t) {
@@ -171,11 +194,12 @@ static bool is_worth_storing(const visit *v) {
     double times = 0;
     for (const term *t = v->requests; t; t = t->next_request)
         times += share_computed(t);
-    return (times - 1) * v->cost > STORE_COST && !node_is_expanded(v->node);
+    int price = node_is_expanded(v->node) ? EXPANDED_STORE_COST : STORE_COST;
+    return (times - 1) * v->cost > price && !node_is_huge(v->node);
 }
 
 static bool try_to_inline(lowering *state, visit *v) {
-    bool computes = v->node->kind == NODE_OP || v->node->kind == NODE_CAST;
+    bool computes = v->node->input_count && v->node->kind != NODE_VIEW;
     if (v->stored || (computes && (is_worth_storing(v) || !fits_its_readers(v))))
         return false;
     for (term *t = v->requests; t; t = t->next_request)
@@ -228,12 +252,12 @@ static bool same_but_for_ones(const node *a, const node *b) {
 }
 
 static const node *domain_of(const node *n) {
-    return n->kind == NODE_REDUCE ? n->inputs[0] : n->kind == NODE_UPDATE ? n->inputs[1] : n;
+    return is_reduction(n) ? n->inputs[0] : n->kind == NODE_UPDATE ? n->inputs[1] : n;
 }
 
 static bool can_compute(const draft *d, const node *n) {
     const node *shaped = domain_of(n);
-    if (d->updates || d->sink_count == STAGE_MAX_RESULTS || !has_room(d, MAX_ARITY + 1) ||
+    if (d->closed || d->sink_count == STAGE_MAX_RESULTS || !has_room(d, n->input_count + 1) ||
         !same_but_for_ones(d->shaped, shaped))
         return false;
     return n->kind != NODE_REDUCE || !d->reduces ||
@@ -242,7 +266,7 @@ static bool can_compute(const draft *d, const node *n) {
 
 /* Whether `d` could compute the node before any other draft loads it, without loading it itself. */
 static bool runs_early_enough(const draft *d, const visit *v) {
-    if (v->first_update && v->first_update->number >= d->number)
+    if (v->first_whole_reader && v->first_whole_reader->number >= d->number)
         return false;
     for (const term *t = v->requests; t; t = t->next_request) {
         bool own_element = t->draft == d && v->node->kind != NODE_REDUCE &&
@@ -255,7 +279,7 @@ static bool runs_early_enough(const draft *d, const visit *v) {
 
 static draft *find_draft(lowering *state, const visit *v) {
     const node *n = v->node;
-    if (n->kind == NODE_UPDATE)
+    if (n->kind == NODE_UPDATE || n->kind == NODE_SCATTER || n->kind == NODE_CALL)
         return new_draft(state, domain_of(n));
     for (const term *t = v->requests; t; t = t->next_request)
         if (can_compute(t->draft, n) && runs_early_enough(t->draft, v))
@@ -269,17 +293,17 @@ static draft *find_draft(lowering *state, const visit *v) {
 
 /* Marks the draft's reduced axes, and gives the map to the result. The draft's axes refine the
  * operand's, in the same order. */
-static index_map *start_reduction(lowering *state, draft *d, const node *n) {
+static index_map *start_reduction(lowering *state, draft *d, const node *n, uint64_t axes) {
     const node *operand = n->inputs[0];
     index_map *map = new_map(state, d);
     int64_t stride = 1;
     int axis = d->rank - 1;
     d->reduces = true;
     d->shaped = operand;
-    d->axes = n->axes;
+    d->axes = axes;
     for (int own = operand->rank - 1; map && own >= 0; own--) {
         for (int64_t left = operand->shape[own]; left > 1; left /= d->extents[axis--]) {
-            if (has_axis(n->axes, own)) {
+            if (has_axis(axes, own)) {
                 d->reduced |= 1ULL << axis;
             } else {
                 map->strides[axis] = stride;
@@ -299,19 +323,20 @@ static void store(lowering *state, visit *v) {
     term *own = NULL;
     *result = (sink){.node = n, .map = d->identity};
     v->producer = d;
-    if (n->kind == NODE_REDUCE) {
-        result->map = start_reduction(state, d, n);
+    if (is_reduction(n)) {
+        d->closed = n->kind == NODE_SCATTER;
+        result->map = start_reduction(state, d, n, d->closed ? UINT64_MAX : n->axes);
         for (int k = 0; k < n->input_count; k++)
             result->arguments[k] = request(state, d, n->inputs[k], d->identity);
     } else if (n->kind == NODE_UPDATE) {
         layout region = node_layout(n);
-        visit *base = n->inputs[0]->visit;
-        d->updates = true;
+        d->closed = true;
         result->map = compose(state, d, d->identity, &region);
         result->arguments[0] = request(state, d, n->inputs[1], d->identity);
-        base->stored = base->node->kind != NODE_DATA;
-        base->first_update = d;
-        note_reader(base, d);
+        read_whole_inputs(n, d);
+    } else if (n->kind == NODE_CALL) {
+        d->closed = true;
+        read_whole_inputs(n, d);
     } else if ((own = request(state, d, n, d->identity))) {
         /* A node's own shape always maps on to its inputs. */
         result->arguments[0] = own;
@@ -319,7 +344,7 @@ static void store(lowering *state, visit *v) {
             inline_term(state, own);
     }
     for (term *t = v->requests; t; t = t->next_request) {
-        if (t != own && n->input_count)
+        if (t != own && n->kind != NODE_SCALAR)
             load_term(t);
         else if (t != own)
             enter(t);
@@ -329,10 +354,10 @@ static void store(lowering *state, visit *v) {
 jf_status lower(arena *memory, const survey *found, draft **first) {
     lowering state = {.memory = memory};
     for (visit *v = found->last; v && !state.failed; v = v->previous) {
-        if (v->node->kind == NODE_DATA) {
+        if (v->node->kind == NODE_DATA || v->node->kind == NODE_RESULT) {
             for (term *t = v->requests; t; t = t->next_request)
                 load_term(t);
-        } else if (!try_to_inline(&state, v)) {
+        } else if (!try_to_inline(&state, v) && !state.failed) {
             store(&state, v);
         }
     }

@@ -51,7 +51,7 @@ static instruction *add_instruction(stage *made, instruction_kind kind, jf_dtype
     instruction *i = &made->code.instructions[made->code.count++];
     *i = (instruction){.kind = kind, .dtype = dtype, .argument_count = argument_count};
     for (int k = 0; k < argument_count; k++)
-        i->arguments[k] = arguments[k]->number;
+        i->arguments[k] = (int16_t)arguments[k]->number;
     return i;
 }
 
@@ -61,10 +61,22 @@ static void add_values(nest_builder *builder) {
     for (term *t = builder->from->terms; t; t = t->next) {
         node *n = t->node;
         t->number = made->code.count;
-        if (t->loaded || n->kind == NODE_POSITION) {
-            add_instruction(made, t->loaded ? INSTRUCTION_LOAD : INSTRUCTION_POSITION, n->dtype,
-                            NULL, 0);
-            add_access(builder, t->loaded ? n : NULL, t->map, false);
+        if (t->loaded) {
+            add_instruction(made, INSTRUCTION_LOAD, n->dtype, NULL, 0);
+            add_access(builder, n, t->map, false);
+        } else if (n->kind == NODE_POSITION) {
+            add_instruction(made, INSTRUCTION_POSITION, n->dtype, NULL, 0);
+            add_access(builder, NULL, t->address, false);
+        } else if (t->address) {
+            add_instruction(made, n->kind == NODE_WINDOW ? INSTRUCTION_WINDOW : INSTRUCTION_GATHER,
+                            n->dtype, t->arguments + 1, 1);
+            add_access(builder, n->inputs[0], t->address, false);
+            made->accesses[made->access_count - 1].roams = true;
+            made->cost += n->kind == NODE_GATHER ? GATHER_COST : 1;
+        } else if (n->kind == NODE_USER) {
+            add_instruction(made, INSTRUCTION_USER, n->dtype, t->arguments, n->input_count)->text =
+                node_text(n);
+            made->cost += USER_COST;
         } else if (n->kind == NODE_SCALAR) {
             add_instruction(made, INSTRUCTION_SCALAR, n->dtype, NULL, 0);
             made->scalars[scalars++] = n->bits;
@@ -86,17 +98,23 @@ static void add_sinks(nest_builder *builder) {
     stage *made = builder->made;
     const sink *end = builder->from->sinks + builder->from->sink_count;
     for (const sink *s = builder->from->sinks; s < end; s++) {
-        if (s->node->kind != NODE_REDUCE) {
+        if (!is_reduction(s->node)) {
             add_instruction(made, INSTRUCTION_STORE, s->node->dtype, s->arguments, 1);
             add_access(builder, s->node, s->map, true);
         }
     }
     for (const sink *s = builder->from->sinks; s < end; s++) {
-        if (s->node->kind == NODE_REDUCE) {
+        if (is_reduction(s->node)) {
             builder->touched[made->access_count + made->reduction_count] = s->node;
-            made->reductions[made->reduction_count++] =
-                (stage_reduction){s->node->code, s->node->inputs[0]->dtype,
-                                  new_access(builder, s->node, s->map, true)};
+            made->reductions[made->reduction_count++] = (stage_reduction){
+                s->node->code, s->node->inputs[0]->dtype, s->node->input_count == 2,
+                new_access(builder, s->node, s->map, true)};
+        }
+        if (s->node->kind == NODE_SCATTER) {
+            made->grain = *node_words(s->node);
+            made->target_count = s->node->size;
+            made->identity = s->node->bits;
+            made->cost += SCATTER_COST;
         }
     }
     made->cost += made->access_count + made->reduction_count;
@@ -183,13 +201,13 @@ static void finish_program(const draft *from, stage *made) {
             made->code.instructions[k].step = step_along(made, access++, made->lane_axis);
 
     bool along_lanes = has_axis(made->reduced, made->lane_axis);
-    made->code.form = !from->reduces               ? FORM_MAP
-                      : !along_lanes               ? FORM_COLUMNS
-                      : has_one_reduced_axis(made) ? FORM_ROWS
-                                                   : FORM_MAP;
+    made->code.form = !from->reduces || made->grain ? FORM_MAP
+                      : !along_lanes                ? FORM_COLUMNS
+                      : has_one_reduced_axis(made)  ? FORM_ROWS
+                                                    : FORM_MAP;
     for (const sink *s = from->sinks; s < from->sinks + from->sink_count; s++) {
         const node *n = s->node;
-        if (n->kind != NODE_REDUCE)
+        if (!is_reduction(n))
             continue;
         if (made->code.form != FORM_MAP)
             add_instruction(made, INSTRUCTION_REDUCE, n->inputs[0]->dtype, s->arguments,

@@ -24,6 +24,7 @@ typedef struct stage_access {
     int array; /* among its group's, or NO_ARRAY for a position */
     int item;  /* bytes; 1 for a position */
     bool writes;
+    bool roams; /* may touch elements other than those that the strides give, or none */
     int64_t offset;
     int64_t *strides; /* in elements, for each axis of the stage */
 } stage_access;
@@ -31,6 +32,7 @@ typedef struct stage_access {
 typedef struct stage_reduction {
     reducer_code reducer;
     jf_dtype dtype; /* of its operand */
+    bool paired;    /* has a second field, of int64 */
     stage_access result;
 } stage_reduction;
 
@@ -50,6 +52,11 @@ typedef struct stage {
     int access_count, reduction_count;
     stage_access *accesses;
     stage_reduction *reductions;
+
+    /* A scatter is such a map, with one paired reduction over every axis: its second field has the
+     * targets. See node_scatter. `grain` is 0 in any other stage. */
+    int64_t grain, target_count;
+    uint64_t identity;
 } stage;
 
 typedef enum array_role {
@@ -59,7 +66,8 @@ typedef enum array_role {
 } array_role;
 
 typedef struct group_array {
-    node *node; /* retained until the group has run */
+    node *node; /* retained until the group has run; NULL for a call's unwanted output */
+    int64_t bytes;
     array_role role;
     int base; /* for an update, the input that it starts as; otherwise NO_ARRAY */
 } group_array;
@@ -74,6 +82,9 @@ typedef struct group {
     /* The first axis of every stage can be cut into this many slabs, such that slab i of a stage
      * reads only slab i of what the group writes. */
     int64_t slabs;
+
+    /* A user's kernel is one stage with no loops: just scalars, and an access for each array. */
+    bool calls;
 
     struct group *next;
 } group;

@@ -12,6 +12,11 @@ enum {
 
     /* In C a scope holds every intermediate, so a cut cannot keep all that is held. */
     KEPT_AT_A_CUT = 8,
+
+    /* A value far larger than its sources is kept only at the end of a chain this long, which is a
+     * loop's state and no longer a formula. */
+    EXPANDED_DEPTH = 12,
+    HUGE_DEPTH = 64,
 };
 
 static visit *open_visit(arena *memory, node *n, visit *caller) {
@@ -38,7 +43,7 @@ static node *next_input(visit *v) {
             best = k;
     if (best < 0)
         return NULL;
-    v->inputs_seen |= 1U << best;
+    v->inputs_seen |= 1ULL << best;
     return inputs[best];
 }
 
@@ -67,16 +72,22 @@ static bool is_held(const visit *v) {
 }
 
 static bool may_keep(const visit *v) {
-    return v->node->input_count && v->node->kind != NODE_VIEW && is_held(v) &&
-           !node_is_expanded(v->node);
+    const node *n = v->node;
+    uint32_t depth = node_is_huge(n) ? HUGE_DEPTH : node_is_expanded(n) ? EXPANDED_DEPTH : 0;
+    return n->input_count && n->kind != NODE_VIEW && n->kind != NODE_CALL && is_held(v) &&
+           n->depth >= depth;
 }
 
 static int own_cost(const node *n) {
     switch (n->kind) {
     case NODE_OP:
         return ops[n->code].cost;
+    case NODE_USER:
+        return USER_COST;
+    case NODE_GATHER:
     case NODE_REDUCE:
     case NODE_UPDATE:
+    case NODE_SCATTER:
         return STORE_COST;
     case NODE_SCALAR:
     case NODE_VIEW:
@@ -99,21 +110,22 @@ static void weigh(visit *v) {
     for (int k = 0; k < n->input_count; k++) {
         const visit *input = n->inputs[k]->visit;
         if (k == 0 || n->inputs[k] != n->inputs[k - 1])
-            cost += input->stored ? 1 : input->cost;
+            cost += input->stored || k < whole_inputs(n) ? 1 : input->cost;
         if (!input->kept)
             waste = greater(waste, input->waste);
         n->depth = greater(n->depth, input->kept ? 1 : input->node->depth + 1);
     }
     v->cost = (int)lesser(cost, HIGHEST_COST);
-    if (!n->input_count)
+    if (!n->input_count && n->kind != NODE_CALL)
         return;
     v->waste = (int)lesser(waste + (int64_t)own_cost(n) * n->times_computed, HIGHEST_COST);
     n->times_computed += n->times_computed < UINT8_MAX;
 
     /* A reduction that shrinks its data is far cheaper to keep than to repeat. */
-    bool shrinks = n->kind == NODE_REDUCE && node_bytes(n) <= n->inputs[0]->source_bytes;
+    bool shrinks = is_reduction(n) && node_bytes(n) <= n->inputs[0]->source_bytes;
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
-    v->stored = v->kept || n->kind == NODE_REDUCE || n->kind == NODE_UPDATE;
+    v->stored = v->kept || is_reduction(n) || n->kind == NODE_UPDATE || n->kind == NODE_CALL ||
+                n->kind == NODE_RESULT;
 
     /* An update can run in place only once all that reads its base has run. */
     if (n->kind == NODE_UPDATE && n->inputs[0]->visit->uses > 1 &&

@@ -7,20 +7,40 @@
 
 enum {
     DUE_DEPTH = 128,
+    HUGE_DUE_DEPTH = 1024,
 
-    /* While more than PINNED_BYTES are orphaned, a graph is due at this depth. */
-    PINNED_DUE_DEPTH = 16,
-    PINNED_BYTES = 64 << 20,
+    /* Memory is tight while this much is orphaned, in this many arrays: a formula's own inputs,
+     * however large, are no reason to cut it. */
+    TIGHT_BYTES = 64 << 20,
+    TIGHT_ARRAYS = 5,
+    TIGHT_DUE_DEPTH = 8,
+
+    /* While it is, a result this many times smaller than what it pins is evaluated at once. */
+    SHRINKAGE = 16,
 
     REMEMBERED_CUTS = 8,
 };
 
-static int64_t orphaned_bytes; /* since the last cut */
+typedef struct orphans {
+    int64_t bytes, arrays;
+} orphans;
+
+static orphans alive, since_cut;
 static uint32_t cut_signatures[REMEMBERED_CUTS];
 static unsigned cuts_remembered;
 
+static void count(orphans *tally, int64_t bytes) {
+    tally->bytes = greater(tally->bytes + bytes, 0);
+    tally->arrays = greater(tally->arrays + (bytes < 0 ? -1 : 1), 0);
+}
+
 void growth_count_orphan(int64_t bytes) {
-    orphaned_bytes = greater(orphaned_bytes + bytes, 0);
+    count(&alive, bytes);
+    count(&since_cut, bytes);
+}
+
+static bool is_tight(orphans tally) {
+    return tally.bytes > TIGHT_BYTES && tally.arrays >= TIGHT_ARRAYS;
 }
 
 static bool was_cut_before(uint32_t signature) {
@@ -31,14 +51,18 @@ static bool was_cut_before(uint32_t signature) {
 }
 
 bool growth_cuts_at(const node *n) {
-    uint32_t due = orphaned_bytes > PINNED_BYTES ? PINNED_DUE_DEPTH : DUE_DEPTH;
-    if (n->depth < due || (node_is_expanded(n) && n->depth < 8 * DUE_DEPTH))
+    if (n->depth && is_tight(alive) && node_bytes(n) <= n->pinned_bytes / SHRINKAGE)
+        return true;
+    uint32_t due = node_is_huge(n)       ? HUGE_DUE_DEPTH
+                   : is_tight(since_cut) ? TIGHT_DUE_DEPTH
+                                         : DUE_DEPTH;
+    if (n->depth < due)
         return false;
     if (!was_cut_before(n->signature)) {
         if (n->depth < due + due / 2)
             return false;
         cut_signatures[cuts_remembered++ % REMEMBERED_CUTS] = n->signature;
     }
-    orphaned_bytes = 0;
+    since_cut = (orphans){0};
     return true;
 }

@@ -16,9 +16,10 @@ enum {
     /* A node is expanded if it is this many times its sources' size, and large. */
     EXPANSION = 8,
     LARGE_BYTES = 1 << 20,
+    HUGE_BYTES = 256 << 20,
 
     /* A constant array counts as a source of its own size, up to this. */
-    CONSTANT_SOURCE_BYTES = 32 << 20,
+    CONSTANT_SOURCE_BYTES = 256 << 20,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,18 +79,14 @@ void buffer_release(buffer *memory) {
     }
 }
 
-static int stride_count(const node *n) {
-    return n->kind == NODE_VIEW ? n->rank : n->kind == NODE_UPDATE ? n->inputs[1]->rank : 0;
-}
-
 static size_t tail_bytes(const node *n) {
-    return (n->rank + stride_count(n)) * sizeof(int64_t);
+    return (n->rank + n->word_count) * sizeof(int64_t) + n->input_count * sizeof(node *) +
+           n->text_size;
 }
 
 static bool same_value(const node *a, const node *b) {
     return a->hash == b->hash && a->kind == b->kind && a->code == b->code && a->dtype == b->dtype &&
-           a->rank == b->rank && a->bits == b->bits &&
-           memcmp(a->inputs, b->inputs, sizeof a->inputs) == 0 &&
+           a->rank == b->rank && a->bits == b->bits && tail_bytes(a) == tail_bytes(b) &&
            memcmp(a->shape, b->shape, tail_bytes(a)) == 0;
 }
 
@@ -115,9 +112,14 @@ static void grow_table(void) {
     chain_count *= 4;
 }
 
+/* Takes a node out of the places that point at pending nodes without retaining them. */
 static void unnumber(node *n) {
     if (!n->numbered)
         return;
+    if (n->kind == NODE_RESULT)
+        node_call_record(n->inputs[0])->outputs[n->code] = NULL;
+    if (n->kind == NODE_VIEW && (*n->view_link = n->next_view))
+        n->next_view->view_link = n->view_link;
     node **link = &chains[n->hash & (chain_count - 1)];
     while (*link != n)
         link = &(*link)->next;
@@ -129,8 +131,7 @@ static void unnumber(node *n) {
 /* The pending node with the value of `n`, which is `n` itself if there was none. */
 static node *number(node *n) {
     uint64_t seed = n->bits * 0x9e3779b97f4a7c15 + (n->kind << 16 | n->code << 8 | n->dtype);
-    n->hash = XXH3_64bits_withSeed(n->inputs, sizeof n->inputs,
-                                   XXH3_64bits_withSeed(n->shape, tail_bytes(n), seed));
+    n->hash = XXH3_64bits_withSeed(n->shape, tail_bytes(n), seed);
     for (node *other = chains[n->hash & (chain_count - 1)]; other; other = other->next)
         if (same_value(n, other))
             return other;
@@ -167,7 +168,10 @@ void node_release(node *n) {
 }
 
 void node_orphan(node *n) {
-    if (n->kind == NODE_DATA && !n->orphaned && n->references > 1) {
+    /* A pending update passes its memory on to the next one, unless something else reads it too. */
+    bool pinned =
+        n->kind == NODE_DATA ? n->references > 1 : n->kind == NODE_UPDATE && n->references > 2;
+    if (pinned && !n->orphaned && n->size) {
         n->orphaned = true;
         growth_count_orphan(node_bytes(n));
     }
@@ -177,12 +181,12 @@ void node_settle(node *n, buffer *memory) {
     unnumber(n);
     for (int k = 0; k < n->input_count; k++) {
         node_release(n->inputs[k]);
-        n->inputs[k] = NULL;
     }
     n->kind = NODE_DATA;
     n->input_count = 0;
     n->depth = n->signature = 0;
-    n->source_bytes = node_bytes(n);
+    n->source_bytes = n->pinned_bytes = node_bytes(n);
+    n->reads_borrowed = false;
     n->buffer = memory;
     memory->references++;
 }
@@ -191,9 +195,13 @@ bool node_is_expanded(const node *n) {
     return node_bytes(n) > LARGE_BYTES && node_bytes(n) / EXPANSION > n->source_bytes;
 }
 
+bool node_is_huge(const node *n) {
+    return node_bytes(n) > HUGE_BYTES && node_is_expanded(n);
+}
+
 layout node_layout(node *n) {
     const node *shaped = n->kind == NODE_UPDATE ? n->inputs[1] : n;
-    return (layout){shaped->rank, shaped->shape, n->shape + n->rank, n->offset};
+    return (layout){shaped->rank, shaped->shape, node_words(n), n->offset};
 }
 
 static void inherit(node *n) {
@@ -201,31 +209,56 @@ static void inherit(node *n) {
     for (int k = 0; k < n->input_count; k++) {
         const node *input = node_retain(n->inputs[k]);
         n->source_bytes = greater(n->source_bytes, input->source_bytes);
+        n->pinned_bytes = greater(n->pinned_bytes, input->pinned_bytes);
+        n->reads_borrowed |= input->reads_borrowed;
         if (input->depth > deepest->depth)
             deepest = input;
     }
     n->depth = deepest->depth + 1;
-    n->signature = deepest->signature << 8 | (n->kind == NODE_OP ? 16 + n->code : n->kind);
+    n->signature = deepest->signature << 8 | (n->kind == NODE_OP ? 32 + n->code : n->kind);
     if (n->kind == NODE_VIEW || n->kind == NODE_REDUCE)
         n->source_bytes = lesser(n->source_bytes, node_bytes(n));
+    if (n->kind == NODE_SCATTER || n->kind == NODE_RESULT)
+        n->source_bytes = node_bytes(n);
+    if (n->kind == NODE_VIEW) {
+        n->view_link = &n->inputs[0]->first_view;
+        if ((n->next_view = *n->view_link))
+            n->next_view->view_link = &n->next_view;
+        *n->view_link = n;
+    }
 }
 
-/* Makes the node that `recipe` describes, or finds its equal. */
-static node *make(node recipe, const int64_t *shape, const int64_t *strides) {
+static void weigh_leaf(node *n) {
+    int64_t bytes = n->kind == NODE_POSITION ? dtypes[n->dtype].size : node_bytes(n);
+    for (int axis = 0; n->kind == NODE_POSITION && axis < n->rank; axis++)
+        bytes += node_words(n)[axis] ? n->shape[axis] * dtypes[n->dtype].size : 0;
+    n->source_bytes = n->kind == NODE_DATA ? bytes : lesser(bytes, CONSTANT_SOURCE_BYTES);
+    n->pinned_bytes = n->kind == NODE_DATA ? bytes : 0;
+}
+
+static void *append(void *to, const void *from, size_t bytes) {
+    return bytes ? mempcpy(to, from, bytes) : to;
+}
+
+node *node_make(node recipe, const int64_t *shape, const void *words, const char *text) {
     recipe.size = shape_size(recipe.rank, shape);
     if (recipe.size == 0)
         recipe = (node){.kind = NODE_DATA, .dtype = recipe.dtype, .rank = recipe.rank};
+    for (int k = 0; k < recipe.input_count; k++)
+        if (!recipe.inputs[k])
+            return NULL;
     node *n = malloc(sizeof *n + tail_bytes(&recipe));
     if (!n) {
         fail_memory();
         return NULL;
     }
     *n = recipe;
-    for (int axis = 0; axis < n->rank; axis++)
-        n->shape[axis] = shape[axis];
-    for (int axis = 0; strides && axis < stride_count(n); axis++)
-        n->shape[n->rank + axis] = strides[axis];
-    if (n->kind != NODE_DATA && n->kind != NODE_SCALAR) {
+    n->inputs = append(append(n->shape, shape, n->rank * sizeof *shape), words,
+                       n->word_count * sizeof *shape);
+    append(append(n->inputs, recipe.inputs, n->input_count * sizeof(node *)), text, n->text_size);
+
+    /* A user's kernel may give something else each time it is called. */
+    if (n->kind != NODE_DATA && n->kind != NODE_SCALAR && n->kind != NODE_CALL) {
         node *equal = number(n);
         if (equal != n) {
             free(n);
@@ -235,102 +268,8 @@ static node *make(node recipe, const int64_t *shape, const int64_t *strides) {
     if (n->input_count)
         inherit(n);
     else
-        n->source_bytes =
-            lesser(node_bytes(n), n->kind == NODE_DATA ? INT64_MAX : CONSTANT_SOURCE_BYTES);
+        weigh_leaf(n);
     n->references = 1;
     n->next_fresh = fresh_nodes;
     return fresh_nodes = n;
-}
-
-node *node_empty(jf_dtype dtype, int rank, const int64_t *shape) {
-    return make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank}, shape, NULL);
-}
-
-node *node_data(jf_dtype dtype, int rank, const int64_t *shape, const buffer *memory) {
-    node *n = node_empty(dtype, rank, shape);
-    return n && (n->buffer = buffer_new(memory)) ? n : NULL;
-}
-
-node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits) {
-    return make((node){.kind = NODE_SCALAR, .dtype = dtype, .rank = rank, .bits = bits}, shape,
-                NULL);
-}
-
-node *node_position(int64_t count) {
-    return make((node){.kind = NODE_POSITION, .dtype = JF_INT64, .rank = 1}, &count, NULL);
-}
-
-static node unary(node_kind kind, node *input) {
-    return (node){.kind = kind,
-                  .dtype = input->dtype,
-                  .rank = input->rank,
-                  .input_count = 1,
-                  .inputs = {input}};
-}
-
-node *node_view(node *input, const layout *map) {
-    if (!input)
-        return NULL;
-    if (shapes_equal(map->rank, map->shape, input->rank, input->shape) && layout_is_dense(map))
-        return input;
-    node recipe = unary(NODE_VIEW, input);
-    recipe.rank = map->rank;
-    recipe.offset = map->offset;
-    return make(recipe, map->shape, map->strides);
-}
-
-node *node_cast(node *input, jf_dtype dtype) {
-    if (!input || input->dtype == dtype)
-        return input;
-    node recipe = unary(NODE_CAST, input);
-    recipe.dtype = dtype;
-    return make(recipe, input->shape, NULL);
-}
-
-node *node_op(op_code op, node *a, node *b, node *c) {
-    node *const given[] = {a, b, c};
-    node recipe = {.kind = NODE_OP, .code = op, .input_count = ops[op].arity};
-    for (int k = 0; k < recipe.input_count && k < MAX_ARITY; k++) {
-        if (!given[k])
-            return NULL;
-        recipe.inputs[k] = given[k];
-        recipe.rank = greater(recipe.rank, given[k]->rank);
-        recipe.dtype = op_result(op, given[k]->dtype);
-    }
-    int64_t shape[JF_MAX_DIMS];
-    for (int axis = 0; axis < recipe.rank; axis++) {
-        shape[axis] = 1;
-        for (int k = 0; k < recipe.input_count; k++) {
-            const node *input = recipe.inputs[k];
-            int own = axis - (recipe.rank - input->rank);
-            if (own >= 0 && input->shape[own] != 1)
-                shape[axis] = input->shape[own];
-        }
-    }
-    return make(recipe, shape, NULL);
-}
-
-node *node_reduce(reducer_code reducer, node *values, node *positions, uint64_t axes) {
-    if (!values || (reducers[reducer].paired && !positions))
-        return NULL;
-    node recipe = unary(NODE_REDUCE, values);
-    recipe.code = reducer;
-    recipe.axes = axes;
-    if (reducers[reducer].paired) {
-        recipe.dtype = JF_INT64;
-        recipe.inputs[recipe.input_count++] = positions;
-    }
-    int64_t shape[JF_MAX_DIMS];
-    for (int axis = 0; axis < values->rank; axis++)
-        shape[axis] = has_axis(axes, axis) ? 1 : values->shape[axis];
-    return make(recipe, shape, NULL);
-}
-
-node *node_update(node *base, const layout *region, node *value) {
-    if (!base || !value)
-        return NULL;
-    node recipe = unary(NODE_UPDATE, base);
-    recipe.inputs[recipe.input_count++] = value;
-    recipe.offset = region->offset;
-    return make(recipe, base->shape, region->strides);
 }

@@ -23,12 +23,24 @@ typedef struct buffer {
 typedef enum node_kind {
     NODE_DATA,     /* dense and row-major in `buffer`. Every empty array is data, with no buffer */
     NODE_SCALAR,   /* `bits` in every element */
-    NODE_POSITION, /* each element's own flat number */
+    NODE_POSITION, /* the numbers that node_layout gives */
     NODE_VIEW,     /* elements of the input, picked by node_layout */
     NODE_CAST,
     NODE_OP,     /* `code` is an op_code; the inputs broadcast */
+    NODE_USER,   /* the same, with node_text for a C expression */
     NODE_REDUCE, /* `code` is a reducer_code, over `axes` of the inputs */
     NODE_UPDATE, /* the first input, with the second written where node_layout says */
+
+    /* These two read their first input from memory. */
+    NODE_WINDOW, /* a view that may reach outside; undefined where the second input is false */
+    NODE_GATHER, /* the elements that the second input numbers */
+
+    /* `code` is a reducer_code. Elements start as `bits`, and take in the first input's elements,
+     * in order, where the second input numbers them. */
+    NODE_SCATTER,
+
+    NODE_CALL,   /* a user's kernel, with node_text for its key. It has no value of its own */
+    NODE_RESULT, /* output number `code` of the input, a call */
 } node_kind;
 
 typedef struct node {
@@ -36,25 +48,58 @@ typedef struct node {
     uint8_t input_count;
     uint8_t times_computed; /* by evaluations that did not keep it */
     bool numbered;          /* in the table of values */
-    bool orphaned;          /* data that a var has let go of */
+    bool orphaned;          /* a var has let go of it, and its memory is counted as pinned */
+    bool reads_borrowed;    /* it, or something beneath it when it was made, is borrowed memory */
     uint32_t depth;         /* of the pending nodes beneath; an evaluation may leave it too high */
     uint32_t signature;     /* what the last few nodes on that deepest path do */
+    uint32_t word_count;
+    uint32_t text_size; /* with its NUL */
     int64_t references;
     int64_t size;
-    int64_t source_bytes; /* the largest array that it derives from */
+    int64_t source_bytes; /* the largest array that it derives from, or the part that it reads */
+    int64_t pinned_bytes; /* the largest array beneath it, whole */
     union {
         buffer *buffer;
         uint64_t bits;
         uint64_t axes;
         int64_t offset;
     };
-    struct node *inputs[MAX_ARITY];
+    struct node **inputs;
     uint64_t hash;
-    struct node *next;       /* in its hash chain, or among the dead */
+    struct node *next;                                /* in its hash chain, or among the dead */
+    struct node *first_view, *next_view, **view_link; /* the list of a node's pending views */
     struct node *next_fresh; /* among those made since the lock was taken */
     struct visit *visit;     /* the planner's notes, while it runs */
-    int64_t shape[];         /* then, for a view or an update, the strides */
+    int64_t shape[];         /* then the words, the inputs and the text */
 } node;
+
+/* What a node holds beyond its shape: the strides of its layout, a scatter's grain, or a call's
+ * record. */
+static inline int64_t *node_words(node *n) {
+    return n->shape + n->rank;
+}
+
+static inline const char *node_text(const node *n) {
+    return (const char *)(n->inputs + n->input_count);
+}
+
+/* A bounded kernel has a second output for each of its own, for the rows. */
+enum {
+    MAX_CALL_OUTPUTS = 2 * JF_MAX_CODE_ARRAYS
+};
+
+/* The words of a call. */
+typedef struct call_record {
+    int64_t output_count, scalar_count;
+    struct node *outputs[MAX_CALL_OUTPUTS]; /* not retained; NULL once freed or evaluated */
+    int64_t output_bytes[MAX_CALL_OUTPUTS];
+    int64_t input_offsets[JF_MAX_CODE_ARRAYS]; /* in elements */
+    unsigned long scalars[];
+} call_record;
+
+static inline call_record *node_call_record(node *n) {
+    return (call_record *)node_words(n);
+}
 
 void graph_lock(void);
 
@@ -68,27 +113,9 @@ static inline node *node_retain(node *n) {
 
 void node_release(node *n);
 
-/* The node takes over the memory if it is made, and otherwise leaves it alone. */
-node *node_data(jf_dtype dtype, int rank, const int64_t *shape, const buffer *memory);
-node *node_empty(jf_dtype dtype, int rank, const int64_t *shape);
-
-/* `bits` holds the value in its low bytes. Two scalars are never merged, or a key would depend on
- * whether their values happen to be equal. */
-node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits);
-node *node_position(int64_t count);
-node *node_view(node *input, const layout *map);
-node *node_cast(node *input, jf_dtype dtype);
-
-/* The inputs have the dtypes that the op works in, and shapes that broadcast. Unused ones are
- * ignored. */
-node *node_op(op_code op, node *a, node *b, node *c);
-
-/* The result keeps the reduced axes, with extent 1. `values` is not empty, and only a paired
- * reducer reads `positions`. */
-node *node_reduce(reducer_code reducer, node *values, node *positions, uint64_t axes);
-
-/* `value` has the region's shape and the base's dtype, and is not empty. */
-node *node_update(node *base, const layout *region, node *value);
+/* Makes the node that `recipe` describes, or finds its equal. It copies the recipe's inputs, and as
+ * many words and bytes of text as the recipe counts. make.h has a constructor for each kind. */
+node *node_make(node recipe, const int64_t *shape, const void *words, const char *text);
 
 layout node_layout(node *n);
 
@@ -98,6 +125,9 @@ static inline int64_t node_bytes(const node *n) {
 
 /* Whether storing it would take far more memory than the arrays that it derives from. */
 bool node_is_expanded(const node *n);
+
+/* The same, and too much to spend on saving time. */
+bool node_is_huge(const node *n);
 
 /* Turns a pending node into data, and drops its inputs. Takes a reference to the buffer. */
 void node_settle(node *n, buffer *memory);

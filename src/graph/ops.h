@@ -6,7 +6,8 @@
 #include "op_lists.h"
 
 enum {
-    MAX_ARITY = 3
+    MAX_ARITY = 3, /* of a built-in op */
+    MAX_ARGUMENTS = JF_MAX_OP_INPUTS,
 };
 
 /* How an op finds the dtype that it works in. */

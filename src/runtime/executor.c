@@ -11,10 +11,25 @@
 #include "runtime/memory.h"
 #include "runtime/settings.h"
 
+enum {
+    /* Below this size, copying a whole array costs no more than an evaluation does. */
+    SMALLEST_DETACHED_BASE = 64 << 10,
+    BASE_TO_VIEWS = 8,
+};
+
 /* The update and this group are then all that can reach the base's memory. */
 static bool can_update_in_place(const node *update, const node *base) {
     return update->kind == NODE_UPDATE && base->references == 2 && base->buffer->references == 1 &&
            !base->buffer->borrowed;
+}
+
+static buffer *allocate(int64_t bytes) {
+    char *data = memory_take(bytes);
+    buffer *made =
+        data ? buffer_new(&(buffer){.data = data, .release = memory_give, .context = data}) : NULL;
+    if (!made)
+        memory_give(data);
+    return made;
 }
 
 /* Without the lock. Fills in the outputs that have no memory yet. */
@@ -22,14 +37,9 @@ static jf_status allocate_outputs(const group *g, buffer **buffers, char **data)
     for (int k = 0; k < g->array_count; k++) {
         if (g->arrays[k].role != ROLE_OUTPUT || buffers[k])
             continue;
-        data[k] = memory_take(node_bytes(g->arrays[k].node));
-        if (!data[k])
+        if (!(buffers[k] = allocate(g->arrays[k].bytes)))
             return JF_ERROR_MEMORY;
-        buffers[k] = buffer_new(&(buffer){data[k], memory_give, data[k], false, 0, NULL});
-        if (!buffers[k]) {
-            memory_give(data[k]);
-            return JF_ERROR_MEMORY;
-        }
+        data[k] = buffers[k]->data;
     }
     return JF_OK;
 }
@@ -42,7 +52,7 @@ static jf_status run_group(arena *memory, const group *g) {
     for (int k = 0; k < g->array_count; k++) {
         const group_array *array = &g->arrays[k];
         if (array->role == ROLE_INPUT) {
-            data[k] = array->node->buffer->data;
+            data[k] = array->bytes ? array->node->buffer->data : NULL;
         } else if (array->base != NO_ARRAY &&
                    can_update_in_place(array->node, g->arrays[array->base].node)) {
             buffers[k] = g->arrays[array->base].node->buffer;
@@ -56,8 +66,9 @@ static jf_status run_group(arena *memory, const group *g) {
         status = launch(g, data);
     graph_lock();
     for (int k = 0; k < g->array_count; k++) {
-        if (status == JF_OK && buffers[k] && g->arrays[k].node->kind != NODE_DATA)
-            node_settle(g->arrays[k].node, buffers[k]);
+        node *n = g->arrays[k].node;
+        if (status == JF_OK && buffers[k] && n && n->kind != NODE_DATA)
+            node_settle(n, buffers[k]);
         buffer_release(buffers[k]);
     }
     return status;
@@ -73,4 +84,33 @@ jf_status evaluate(node *const *roots, int count, bool cutting) {
     }
     plan_free(&made);
     return status;
+}
+
+static bool has_only_small_views(const node *base) {
+    int64_t room = base->size / BASE_TO_VIEWS;
+    for (const node *view = base->first_view; view && room >= 0; view = view->next_view)
+        room -= view->size;
+    return base->first_view && room >= 0;
+}
+
+void detach_small_views(node *base) {
+    if (node_bytes(base) < SMALLEST_DETACHED_BASE || !has_only_small_views(base))
+        return;
+    node_retain(base);
+    bool ready = evaluate(&base, 1, false) == JF_OK && has_only_small_views(base);
+    while (ready && base->first_view) {
+        node *view = node_retain(base->first_view);
+        layout map = node_layout(view); /* stays valid even if another thread settles the view */
+        graph_unlock();
+        buffer *own = allocate(node_bytes(view));
+        if (own)
+            layout_gather(&map, dtypes[base->dtype].size, base->buffer->data, own->data);
+        graph_lock();
+        if (own && view->kind == NODE_VIEW)
+            node_settle(view, own);
+        ready = own;
+        buffer_release(own);
+        node_release(view);
+    }
+    node_release(base);
 }

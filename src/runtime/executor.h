@@ -8,4 +8,8 @@
  * drops it while kernels run. See plan_make for `cutting`. */
 jf_status evaluate(node *const *roots, int count, bool cutting);
 
+/* Before a write to `base`: gives its small pending views memory of their own, so that the write
+ * need not copy all of it for their sake. It may drop the lock. If it fails, the write copies. */
+void detach_small_views(node *base);
+
 #endif

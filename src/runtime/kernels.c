@@ -270,6 +270,17 @@ jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel
     return status;
 }
 
+jf_status kernel_prepare(const char *key, int stage_count) {
+    kernel_lease lease;
+    jf_status status = kernel_acquire(key, strlen(key), stage_count, &lease);
+    if (lease.owner) {
+        pthread_mutex_lock(&lock);
+        let_go(lease.owner);
+        pthread_mutex_unlock(&lock);
+    }
+    return status;
+}
+
 /* Saturates, since the cache may have any number on record. */
 static void add_time(int64_t *total, int64_t nanoseconds) {
     if (nanoseconds > 0 && __builtin_add_overflow(*total, nanoseconds, total))

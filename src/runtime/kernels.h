@@ -31,6 +31,9 @@ jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel
 /* Counts one use, and the time that it took towards promotion. */
 void kernel_release(kernel_lease *lease, int64_t nanoseconds);
 
+/* Makes sure that the kernel compiles, without counting a use. */
+jf_status kernel_prepare(const char *key, int stage_count);
+
 /* Returns when background compiles have finished and the cache on disk is up to date. */
 void kernels_wait(void);
 

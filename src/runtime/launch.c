@@ -103,7 +103,7 @@ static int64_t place_arrays(const launching *state, char *memory, int64_t first,
     int64_t end = origins_bytes(g);
     for (int k = 0; k < g->array_count; k++) {
         bool temporary = g->arrays[k].role == ROLE_TEMPORARY;
-        int64_t slab = node_bytes(g->arrays[k].node) / g->slabs;
+        int64_t slab = g->arrays[k].bytes / g->slabs;
         if (memory)
             origins[k] =
                 temporary ? (intptr_t)memory + end - first * slab : (intptr_t)state->data[k];
@@ -131,7 +131,7 @@ static void copy_bases(const launching *state) {
         const group_array *array = &state->g->arrays[k];
         if (array->base == NO_ARRAY || state->data[k] == state->data[array->base])
             continue;
-        copying job = {state->data[k], state->data[array->base], node_bytes(array->node)};
+        copying job = {state->data[k], state->data[array->base], array->bytes};
         threads_run(schedule_threads((double)job.bytes), divide_up(job.bytes, COPY_BYTES_PER_TASK),
                     copy_task, &job);
     }
@@ -168,6 +168,7 @@ static jf_status run_stage_by_stage(launching *state) {
         state->run = runs[s];
         state->run.origins = (const intptr_t *)state->scratch;
         state->run.shared = state->scratch + shared_offset;
+        tiles_start(&state->run);
         threads_run(threads[s], state->run.tasks, stage_task, state);
         tiles_finish(&state->run);
     }
@@ -209,7 +210,7 @@ static jf_status run_in_batches(launching *state) {
 static int64_t choose_batch(const group *g, int threads) {
     double slab_bytes = 1;
     for (int k = 0; k < g->array_count; k++)
-        slab_bytes += (double)node_bytes(g->arrays[k].node) / (double)g->slabs;
+        slab_bytes += (double)g->arrays[k].bytes / (double)g->slabs;
     int64_t batch = (int64_t)(BATCH_BYTES / slab_bytes);
     if (threads > 1)
         batch = lesser(batch, g->slabs / ((int64_t)threads * BATCHES_PER_THREAD));
@@ -221,6 +222,35 @@ static int64_t choose_batch(const group *g, int threads) {
     return greater(batch, 1);
 }
 
+static jf_status run_stages(launching *state) {
+    const group *g = state->g;
+    if (g->stage_count == 1)
+        return run_stage_by_stage(state);
+    double work = 0;
+    for (int s = 0; s < g->stage_count; s++)
+        work += schedule_work(&g->stages[s]);
+    state->threads = schedule_threads(work);
+    state->batch = choose_batch(g, state->threads);
+    state->batches = divide_up(g->slabs, state->batch);
+    return state->batches >= 2 * (int64_t)state->threads ? run_in_batches(state)
+                                                         : run_stage_by_stage(state);
+}
+
+/* The outputs start as zeros, so that what a user's kernel leaves alone is the same every time. */
+static jf_status run_call(const launching *state) {
+    const stage *call = &state->g->stages[0];
+    tile_operand operands[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS];
+    for (int k = 0; k < call->access_count; k++) {
+        const stage_access *access = &call->accesses[k];
+        char *data = state->data[k];
+        operands[k] = (tile_operand){.data = data ? data + access->offset * access->item : NULL};
+        if (data && access->writes)
+            memset(data, 0, state->g->arrays[k].bytes);
+    }
+    state->kernel->stages[0](&(tile){.operands = operands, .scalars = call->scalars});
+    return JF_OK;
+}
+
 jf_status launch(const group *g, char *const *data) {
     kernel_lease lease;
     jf_status status = kernel_acquire(g->key, g->key_length, g->stage_count, &lease);
@@ -229,16 +259,7 @@ jf_status launch(const group *g, char *const *data) {
     int64_t began = clock_nanoseconds();
     float_mode saved = float_mode_enter();
     launching state = {.g = g, .data = data, .kernel = &lease};
-    if (g->stage_count > 1) {
-        double work = 0;
-        for (int s = 0; s < g->stage_count; s++)
-            work += schedule_work(&g->stages[s]);
-        state.threads = schedule_threads(work);
-        state.batch = choose_batch(g, state.threads);
-        state.batches = divide_up(g->slabs, state.batch);
-    }
-    bool batched = state.batches > 1 && state.batches >= 2 * (int64_t)state.threads;
-    status = batched ? run_in_batches(&state) : run_stage_by_stage(&state);
+    status = g->calls ? run_call(&state) : run_stages(&state);
     float_mode_leave(saved);
     memory_give(state.scratch);
     kernel_release(&lease, clock_nanoseconds() - began);

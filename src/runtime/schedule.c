@@ -28,6 +28,7 @@ enum {
     COLUMN_LANES = 2048,
     SHORT_COLUMN_LANES = 256,
     SHORT_COLUMN = 4 * REDUCE_CHAINS,
+    SHEET = 1024,
 };
 
 double schedule_work(const stage *nest) {
@@ -104,7 +105,7 @@ static void cut_rows(schedule *cuts, uint64_t kept, int64_t first_extent, int64_
                              lesser(extent_of(cuts->stage, cuts->row_axis, first_extent), 1024));
 }
 
-static void cut_columns(schedule *cuts, int64_t first_extent) {
+static void cut_columns(schedule *cuts, uint64_t others, int64_t first_extent) {
     const stage *nest = cuts->stage;
     cuts->unit = REDUCE_BLOCK;
     cuts->row_axis = last_axis_of(nest->reduced);
@@ -112,6 +113,13 @@ static void cut_columns(schedule *cuts, int64_t first_extent) {
     int64_t lanes = cuts->length < SHORT_COLUMN ? SHORT_COLUMN_LANES : COLUMN_LANES;
     cuts->tile_lanes = even_lanes(extent_of(nest, nest->lane_axis, first_extent),
                                   lesser(lanes, lanes_for_reuse(nest, cuts->row_axis)));
+    if (others && cuts->tile_lanes <= SHORT_COLUMN_LANES &&
+        nest->extents[cuts->row_axis] < SHORT_COLUMN) {
+        cuts->row_axis = last_axis_of(others);
+        cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
+        int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
+        cuts->tile_rows = divide_up(rows, divide_up(rows, SHEET / cuts->sheet_pitch));
+    }
 }
 
 static primitive_function find_reducer(isa_level isa, const stage_reduction *r, const char *form) {
@@ -137,12 +145,14 @@ static void plan_partials(schedule *cuts, isa_level isa, int64_t first_extent, i
     for (int k = 0; k < nest->reduction_count; k++) {
         const stage_reduction *r = &nest->reductions[k];
         item = (int)greater(item, r->result.item);
-        cuts->field_count += 1 + reducers[r->reducer].paired;
+        cuts->field_count += 1 + r->paired;
         cuts->merges[k] = (merge_primitive *)find_reducer(isa, r, "_merge");
         if (nest->code.form == FORM_MAP)
             cuts->row_reducers[k] = (reduce_primitive *)find_reducer(isa, r, "_rows");
     }
-    int64_t width = cuts->width_axis < 0 ? 1 : schedule_span(cuts, cuts->width_axis);
+    int64_t width = cuts->sheet_pitch      ? cuts->tile_rows * cuts->sheet_pitch
+                    : cuts->width_axis < 0 ? 1
+                                           : schedule_span(cuts, cuts->width_axis);
     cuts->field_bytes = round_up(round_up(width, REDUCE_CHAINS) * item, CACHE_LINE) | CACHE_LINE;
 }
 
@@ -163,10 +173,15 @@ void schedule_make(schedule *made, const stage *nest, stage_function function, i
     if (nest->code.form == FORM_ROWS) {
         cut_rows(made, kept, first_extent, tile);
     } else if (nest->code.form == FORM_COLUMNS) {
-        cut_columns(made, first_extent);
+        cut_columns(made, kept & ~(1ULL << nest->lane_axis), first_extent);
     } else {
         made->unit = SEGMENTED_SPAN;
         made->row_axis = last_axis_of(nest->reduced & ~(1ULL << nest->lane_axis));
     }
-    plan_partials(made, isa, first_extent, threads);
+    if (nest->grain) {
+        made->field_count = 2;
+        made->scatter = (scatter_primitive *)find_reducer(isa, nest->reductions, "_scatter");
+    } else {
+        plan_partials(made, isa, first_extent, threads);
+    }
 }

@@ -24,6 +24,11 @@ typedef struct schedule {
     int64_t tile_lanes, tile_rows;
 
     int width_axis; /* the kept axis along which a tile has many results; -1 if none */
+
+    /* Where columns are short and narrow, a tile is a sheet: it has rows along a kept axis too, a
+     * call takes one element of every column, and a partial's rows lie this many results apart. */
+    int64_t sheet_pitch;
+
     int64_t length; /* elements to a result; 0 without reductions */
     int64_t unit, units;
     int64_t chunk_units, chunks;
@@ -34,6 +39,7 @@ typedef struct schedule {
     int partial_count; /* that a thread needs */
     merge_primitive *merges[STAGE_MAX_RESULTS];
     reduce_primitive *row_reducers[STAGE_MAX_RESULTS]; /* where the program only maps */
+    scatter_primitive *scatter;
 } schedule;
 
 /* The stage's work, in additions. */

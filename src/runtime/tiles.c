@@ -9,6 +9,7 @@
 enum {
     TASKS_PER_THREAD = 16,
     SEGMENT_BYTES = SEGMENTED_SPAN * 8 + 64,
+    FILL_BYTES = 8192,
 };
 
 /* A thread's place in a run. */
@@ -17,7 +18,7 @@ typedef struct cursor {
     const schedule *cuts;
     const stage *nest;
     int64_t at[JF_MAX_DIMS]; /* the corner of the tile */
-    int64_t width;           /* how many results the tile has */
+    int64_t width;           /* how many results the tile's partials have */
     tile work;
     tile_operand *operands;
     char *partials, *segments;
@@ -41,7 +42,9 @@ int64_t tiles_shared_bytes(const stage_run *run) {
 }
 
 void tiles_count(stage_run *run, int threads) {
-    run->tiles = schedule_tiles(run->cuts, run->first_extent);
+    int64_t grain = run->cuts->stage->grain;
+    run->tiles =
+        grain ? divide_up(run->cuts->length, grain) : schedule_tiles(run->cuts, run->first_extent);
     run->tasks = run->cuts->chunks > 1 ? run->tiles * run->cuts->chunks
                  : threads == 1        ? 1
                                        : lesser(run->tiles, (int64_t)threads * TASKS_PER_THREAD);
@@ -66,7 +69,8 @@ static void move_to_tile(cursor *c, int64_t index) {
         c->at[axis] = index % count * span;
         index /= count;
     }
-    c->width = covered(c, c->cuts->width_axis);
+    c->width = c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) * c->cuts->sheet_pitch
+                                    : covered(c, c->cuts->width_axis);
 }
 
 static void move_to_element(cursor *c, int64_t index) {
@@ -110,11 +114,36 @@ static void merge(const cursor *c, char *into, char *from) {
     point_at(c->cuts, from, b);
     for (int k = 0, field = 0; k < c->nest->reduction_count; k++) {
         c->cuts->merges[k](a + field, b + field, c->width);
-        field += 1 + reducers[c->nest->reductions[k].reducer].paired;
+        field += 1 + c->nest->reductions[k].paired;
     }
 }
 
-/* Each of the next three reduces the `count` elements from `start` on into `partial`. */
+static void fold_chains(const cursor *c, int64_t count, char *chains) {
+    int64_t pitch = partial_bytes(c->cuts);
+    for (int64_t half = REDUCE_CHAINS / 2; half; half /= 2)
+        for (int64_t chain = 0; chain < half && chain + half < count; chain++)
+            merge(c, chains + chain * pitch, chains + (chain + half) * pitch);
+}
+
+/* Computes `count` elements from `start` on, and lays them end to end in the segments. */
+static void fill_segments(cursor *c, int64_t start, int64_t count) {
+    int lane_axis = c->nest->lane_axis, row_axis = c->cuts->row_axis;
+    int64_t length = c->nest->extents[lane_axis];
+    tile_operand *fields = c->operands + c->nest->access_count;
+    for (int64_t done = 0; done < count;) {
+        move_to_element(c, start + done);
+        int64_t lanes = lesser(count - done, length - c->at[lane_axis]), rows = 1;
+        if (lanes == length && row_axis >= 0)
+            rows = lesser((count - done) / length, c->nest->extents[row_axis] - c->at[row_axis]);
+        for (int64_t field = 0; field < c->cuts->field_count; field++)
+            fields[field].data =
+                c->segments + field * SEGMENT_BYTES + done * fields[field].lane_step;
+        call(c, rows, lanes);
+        done += rows * lanes;
+    }
+}
+
+/* Each of the next four reduces the `count` elements from `start` on into `partial`. */
 
 static void reduce_rows(cursor *c, int64_t start, int64_t count, char *partial) {
     c->at[c->nest->lane_axis] = start;
@@ -137,27 +166,26 @@ static void reduce_columns(cursor *c, int64_t start, int64_t count, char *partia
             call(c, divide_up(rows - row, REDUCE_CHAINS), c->width);
         }
     }
-    for (int64_t half = REDUCE_CHAINS / 2; half; half /= 2)
-        for (int64_t chain = 0; chain < half && chain + half < count; chain++)
-            merge(c, partial + chain * pitch, partial + (chain + half) * pitch);
+    fold_chains(c, count, partial);
 }
 
-/* The elements are not one run of the domain, so they are laid end to end in memory first. */
-static void reduce_segments(cursor *c, int64_t start, int64_t count, char *partial) {
-    int lane_axis = c->nest->lane_axis, row_axis = c->cuts->row_axis;
-    int64_t length = c->nest->extents[lane_axis];
-    tile_operand *fields = c->operands + c->nest->access_count;
-    for (int64_t done = 0; done < count;) {
-        move_to_element(c, start + done);
-        int64_t lanes = lesser(count - done, length - c->at[lane_axis]), rows = 1;
-        if (lanes == length)
-            rows = lesser((count - done) / length, c->nest->extents[row_axis] - c->at[row_axis]);
-        for (int64_t field = 0; field < c->cuts->field_count; field++)
-            fields[field].data =
-                c->segments + field * SEGMENT_BYTES + done * fields[field].lane_step;
-        call(c, rows, lanes);
-        done += rows * lanes;
+static void reduce_sheets(cursor *c, int64_t start, int64_t count, char *partial) {
+    int64_t rows = covered(c, c->cuts->row_axis), lanes = covered(c, c->nest->lane_axis);
+    for (int64_t chain = 0; chain < lesser(count, REDUCE_CHAINS); chain++) {
+        point_at(c->cuts, partial + chain * partial_bytes(c->cuts),
+                 c->operands + c->nest->access_count);
+        for (int64_t element = chain; element < count; element += REDUCE_CHAINS) {
+            move_to_element(c, start + element);
+            c->work.fresh = element == chain ? (int)rows : 0;
+            call(c, rows, lanes);
+        }
     }
+    fold_chains(c, count, partial);
+}
+
+/* For elements that are not one run of the domain. */
+static void reduce_segments(cursor *c, int64_t start, int64_t count, char *partial) {
+    fill_segments(c, start, count);
     tile_operand results[MAX_FIELDS];
     tile_block whole = {.work = &(tile){.rows = 1, .lanes = count}, .rows = 1, .lanes = count};
     point_at(c->cuts, partial, results);
@@ -165,7 +193,7 @@ static void reduce_segments(cursor *c, int64_t start, int64_t count, char *parti
         const char *values = c->segments + field * SEGMENT_BYTES;
         c->cuts->row_reducers[k](results + field, &whole, values, values + SEGMENT_BYTES,
                                  c->work.slots);
-        field += 1 + reducers[c->nest->reductions[k].reducer].paired;
+        field += 1 + c->nest->reductions[k].paired;
     }
 }
 
@@ -179,6 +207,8 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
         int64_t start = (first + k) * cuts->unit, count = lesser(cuts->unit, cuts->length - start);
         if (c->nest->code.form == FORM_ROWS)
             reduce_rows(c, start, count, top);
+        else if (cuts->sheet_pitch)
+            reduce_sheets(c, start, count, top);
         else if (c->nest->code.form == FORM_COLUMNS)
             reduce_columns(c, start, count, top);
         else
@@ -190,34 +220,68 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
     }
 }
 
+static void spread(char *to, int64_t step, const char *from, int64_t item, int64_t count) {
+    if (step == item)
+        memcpy(to, from, count * item);
+    else
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + i * step, from + i * item, item);
+}
+
 static void write_results(const cursor *c, const char *partial) {
     for (int k = 0; k < c->nest->reduction_count; k++, partial += c->cuts->field_bytes) {
         const stage_access *result = &c->nest->reductions[k].result;
-        if (reducers[c->nest->reductions[k].reducer].paired)
+        if (c->nest->reductions[k].paired)
             partial += c->cuts->field_bytes;
         char *to = address_of(c, result);
-        int64_t step = step_of(result, c->cuts->width_axis), item = result->item;
-        if (step == item)
-            memcpy(to, partial, c->width * item);
-        else
-            for (int64_t i = 0; i < c->width; i++)
-                memcpy(to + i * step, partial + i * item, item);
+        int64_t rows = c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) : 1;
+        for (int64_t row = 0; row < rows; row++)
+            spread(to + row * step_of(result, c->cuts->row_axis),
+                   step_of(result, c->cuts->width_axis),
+                   partial + row * c->cuts->sheet_pitch * result->item, result->item,
+                   covered(c, c->cuts->width_axis));
+    }
+}
+
+static void scatter(cursor *c, int64_t start, int64_t end) {
+    char *result = address_of(c, &c->nest->reductions->result);
+    for (; start < end; start += SEGMENTED_SPAN) {
+        int64_t count = lesser(end - start, SEGMENTED_SPAN);
+        fill_segments(c, start, count);
+        c->cuts->scatter(result, c->nest->target_count, c->segments, c->segments + SEGMENT_BYTES,
+                         count);
+    }
+}
+
+void tiles_start(const stage_run *run) {
+    const stage *nest = run->cuts->stage;
+    if (!nest->grain)
+        return;
+    const stage_access *result = &nest->reductions->result;
+    char *first = address_of(&(cursor){.run = run, .nest = nest}, result);
+    int64_t bytes = nest->target_count * result->item;
+    memcpy(first, &nest->identity, result->item);
+    for (int64_t done = result->item, more; done < bytes; done += more) {
+        more = lesser(lesser(done, bytes - done), FILL_BYTES);
+        memcpy(first + done, first, more);
     }
 }
 
 static void set_steps(cursor *c) {
     const stage *nest = c->nest;
-    int64_t rows_apart = nest->code.form == FORM_COLUMNS ? REDUCE_CHAINS : 1;
+    int64_t rows_apart =
+        nest->code.form == FORM_COLUMNS && !c->cuts->sheet_pitch ? REDUCE_CHAINS : 1;
     tile_operand *operand = c->operands;
     for (int k = 0; k < nest->access_count; k++)
         *operand++ = (tile_operand){NULL, step_of(&nest->accesses[k], nest->lane_axis),
                                     step_of(&nest->accesses[k], c->cuts->row_axis) * rows_apart};
     for (int k = 0; k < nest->reduction_count; k++) {
         const stage_reduction *r = &nest->reductions[k];
-        int64_t length = is_segmented(c->cuts) ? nest->extents[nest->lane_axis] : 0;
+        int64_t length =
+            is_segmented(c->cuts) ? nest->extents[nest->lane_axis] : c->cuts->sheet_pitch;
         int64_t item = dtypes[r->dtype].size;
         *operand++ = (tile_operand){NULL, item, item * length};
-        if (reducers[r->reducer].paired)
+        if (r->paired)
             *operand++ = (tile_operand){NULL, 8, 8 * length};
     }
 }
@@ -242,8 +306,12 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
         return;
     }
     int64_t share = run->tiles / run->tasks, extra = run->tiles % run->tasks;
-    int64_t first = task * share + lesser(task, extra);
-    for (int64_t index = first; index < first + share + (task < extra); index++) {
+    int64_t first = task * share + lesser(task, extra), end = first + share + (task < extra);
+    if (c.nest->grain) {
+        scatter(&c, first * c.nest->grain, lesser(end * c.nest->grain, cuts->length));
+        return;
+    }
+    for (int64_t index = first; index < end; index++) {
         move_to_tile(&c, index);
         if (cuts->length) {
             reduce_chunk(&c, 0);

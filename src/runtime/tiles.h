@@ -20,6 +20,9 @@ int64_t tiles_shared_bytes(const stage_run *run);
 /* Sets `tiles` and `tasks`. */
 void tiles_count(stage_run *run, int threads);
 
+/* Before any task runs, fills a scatter's result with its identity. */
+void tiles_start(const stage_run *run);
+
 void tiles_run_task(const stage_run *run, int64_t task, char *scratch);
 
 /* After every task has run, combines the chunks. */

@@ -92,6 +92,17 @@ static void part_of_a_pending_array_is_computed_alone(void) {
     CHECK_INTEGERS(part, 5, 5);
 }
 
+static void an_evaluated_slice_no_longer_reads_borrowed_memory(void) {
+    int64_t memory[] = {1, 2, 3, 4};
+    jf_var twice =
+        jf_multiply(jf_borrow(memory, JF_INT64, JF_LIST(4), NULL, NULL, NULL), jf_int(2));
+    jf_var part = evaluated(jf_slice(twice, 0, 0, 3, 1));
+    memset(memory, 0, sizeof memory);
+    CHECK_INTEGERS(jf_slice(part, 0, 1, JF_NONE, 1), 4, 6);
+    CHECK(jf_assign(jf_slice(part, 0, 0, 1, 1), jf_int(9)) == JF_OK);
+    CHECK_INTEGERS(part, 9, 4, 6);
+}
+
 static void the_hosts_floating_point_mode_is_ignored_and_kept(void) {
     jf_var one = ARRAY(float, JF_FLOAT32, 1);
     feclearexcept(FE_ALL_EXCEPT);
@@ -168,6 +179,7 @@ int main(void) {
     RUN_SCOPED(views_write_through_and_results_do_not_see_it);
     RUN_SCOPED(a_write_is_in_place_unless_a_snapshot_needs_the_memory);
     RUN_SCOPED(part_of_a_pending_array_is_computed_alone);
+    RUN_SCOPED(an_evaluated_slice_no_longer_reads_borrowed_memory);
     RUN_SCOPED(the_hosts_floating_point_mode_is_ignored_and_kept);
     RUN_SCOPED(threads_each_get_their_own_answer);
     RUN_SCOPED(a_deep_graph_needs_little_stack);

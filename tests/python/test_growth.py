@@ -157,3 +157,48 @@ def test_freed_memory_is_reused_and_can_be_given_back():
     """)
     assert stats["bytes_peak"] < 2 * 8e6
     assert stats["bytes_pooled"] == 0
+
+
+def test_a_loop_over_a_grid_built_by_broadcasting_has_few_kernels():
+    stats = measure("""
+        x = jf.arange(600.0) / 600
+        u = x[:, None] * x[None, :]
+        for _ in range(100):
+            u = jf.sin(u) * 0.9 + 0.1
+            assert 0 < float(jf.max(u)) < 1
+    """)
+    assert stats["compiles"] <= 10
+
+
+def test_small_pending_results_do_not_pin_their_inputs():
+    stats = measure("""
+        import numpy as np
+
+        means = [jf.mean(jf.asarray(np.full(1 << 20, float(k)))) for k in range(100)]
+        assert [float(mean) for mean in means] == list(range(100))
+    """)
+    assert stats["bytes_peak"] < 100e6
+
+
+@pytest.mark.parametrize("read", ["x[i]", "x[i, 0]", "jf.max(x[i])"])
+def test_a_pending_read_of_a_row_does_not_make_a_write_copy(read):
+    stats = measure(f"""
+        x, total = jf.ones((1000, 1000)), 0
+        for i in range(300):
+            total = total + {read}
+            x[i] = 0
+        assert float(jf.sum(x)) == 700_000 and float(jf.max(total)) == 300
+    """)
+    assert stats["bytes_peak"] < 1.5 * 8e6
+
+
+def test_pending_reads_of_every_version_hold_few_of_them():
+    stats = measure("""
+        x, sums = jf.ones((1000, 1000)), []
+        for i in range(200):
+            sums.append(jf.sum(x))
+            x[i] = 0
+        assert float(jf.sum(x)) == 800_000
+        assert [float(s) for s in sums] == [1000.0 * (1000 - i) for i in range(200)]
+    """)
+    assert stats["bytes_peak"] < 20 * 8e6

@@ -1,0 +1,200 @@
+/* The public functions for templates and users' own ops. Templates are expanded and compiled
+ * without the lock, between a look at the arguments' types and the making of the nodes. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/boundary.h"
+#include "array/array.h"
+#include "base/error.h"
+#include "codegen/user.h"
+#include "runtime/executor.h"
+#include "runtime/kernels.h"
+
+enum {
+    MAX_EXTRAS = 32,
+    MAX_DATA = 256,
+};
+
+static jf_status check_struct(const char *name, const void *given, size_t size) {
+    if (!given || *(const size_t *)given != size)
+        return fail(JF_ERROR_VALUE, "%s: needs a struct with its size set", name);
+    return JF_OK;
+}
+
+static jf_status check_list(const char *name, const char *what, int count, const void *items,
+                            int fewest, int most) {
+    if (count < fewest || count > most)
+        return fail(JF_ERROR_VALUE, "%s: takes %d to %d %s, not %d", name, fewest, most, what,
+                    count);
+    return count && !items ? fail(JF_ERROR_VALUE, "%s: the %s are NULL", name, what) : JF_OK;
+}
+
+jf_status jf_preprocess(const jf_template *source, char **text) {
+    if (!text)
+        return fail(JF_ERROR_VALUE, "preprocess: the destination is NULL");
+    *text = NULL;
+    TRY(check_struct("preprocess", source, sizeof *source));
+    return user_preprocess(source, text);
+}
+
+void jf_free_text(char *text) {
+    free(text);
+}
+
+jf_status jf_set_hook(const char *word, jf_hook *hook, void *context) {
+    return user_set_hook(word, hook, context);
+}
+
+static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, char **expression) {
+    TRY(check_struct("elementwise", op, sizeof *op));
+    TRY(check_list("elementwise", "inputs", op->input_count, inputs, 1, JF_MAX_OP_INPUTS));
+    var *operands[JF_MAX_OP_INPUTS];
+    enter();
+    if (!resolve_all(inputs, op->input_count, operands))
+        return leave(error_status());
+    jf_dtype dtype = array_common_type(operands, op->input_count);
+    leave(JF_OK);
+    return user_expression(op, dtype, expression);
+}
+
+jf_var jf_elementwise(const jf_elementwise_op *op, const jf_var *inputs) {
+    char *expression = NULL;
+    var *operands[JF_MAX_OP_INPUTS];
+    bool ready = expand_for(op, inputs, &expression) == JF_OK;
+    enter();
+    ready = ready && resolve_all(inputs, op->input_count, operands);
+    var *result = ready ? array_user_op(op->name, expression, operands, op->input_count) : NULL;
+    free(expression);
+    return leave_with(result);
+}
+
+static jf_status check_code(const jf_code_op *op) {
+    TRY(check_list("code", "inputs", op->input_count, op->inputs, 0, JF_MAX_CODE_ARRAYS));
+    TRY(check_list("code", "data", op->data_count, op->data, 0, MAX_DATA));
+    for (int k = 0; k < op->output_count; k++) {
+        const jf_code_output *output = &op->outputs[k];
+        TRY(check_shape("code", output->dtype, output->ndim, output->shape));
+        if (op->bounded && output->ndim == 0)
+            return fail(JF_ERROR_VALUE, "code: output %d is bounded, so it needs a first axis", k);
+    }
+    return JF_OK;
+}
+
+/* With the lock. */
+static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_scalar *data) {
+    for (int k = 0; k < op->input_count; k++) {
+        const var *x = resolve(op->inputs[k]);
+        if (!x)
+            return error_status();
+        types[k] = (array_type){x->dtype, x->map.rank};
+    }
+    for (int k = 0; k < op->data_count; k++) {
+        const var *x = resolve(op->data[k].value);
+        if (!x)
+            return error_status();
+        if (x->cell)
+            return fail(JF_ERROR_TYPE, "code: datum %d is %s, not a weak scalar", k,
+                        describe(x).text);
+        if (x->dtype == JF_UINT64)
+            return fail(JF_ERROR_OVERFLOW, "code: datum %d is out of range for int64", k);
+        data[k] = x->weak;
+    }
+    return JF_OK;
+}
+
+static jf_status compile_code(const jf_code_op *op, weak_scalar *data, char **key) {
+    array_type types[JF_MAX_CODE_ARRAYS];
+    jf_dtype data_types[MAX_DATA];
+    TRY(check_code(op));
+    enter();
+    TRY(leave(read_arguments(op, types, data)));
+    for (int k = 0; k < op->data_count; k++)
+        data_types[k] = data[k].dtype == JF_FLOAT64 ? JF_FLOAT64 : JF_INT64;
+    TRY(user_code_key(op, types, data_types, key));
+    jf_status status = kernel_prepare(*key, 1);
+    if (status == JF_ERROR_COMPILE)
+        user_quote_error(op);
+    return status;
+}
+
+/* With the lock. Runs the kernel, and cuts each output down to the rows that it reports. */
+static jf_status cut_to_rows(const jf_code_op *op, var **outputs) {
+    for (int k = 0; k < op->output_count; k++) {
+        node *count = outputs[op->output_count + k]->cell->node;
+        TRY(evaluate(&count, 1, false));
+        int64_t rows = *(const int64_t *)count->buffer->data, bound = op->outputs[k].shape[0];
+        if (rows < 0 || rows > bound)
+            return fail(JF_ERROR_VALUE, "code: out%d_rows is %" PRId64 ", outside 0 to %" PRId64, k,
+                        rows, bound);
+        var *part = array_slice(outputs[k], 0, 0, rows, 1);
+        if (!part)
+            return error_status();
+        var_free(outputs[k]);
+        outputs[k] = part;
+    }
+    return JF_OK;
+}
+
+/* With the lock. Gives each output a handle, or none of them. */
+static jf_status hand_out(var **outputs, int count, jf_var *results) {
+    for (int k = 0; k < count; k++)
+        cut_if_due(outputs[k]);
+    TRY(reserve_handles(count));
+    for (int k = 0; k < count; k++) {
+        results[k] = handle_for(outputs[k]);
+        outputs[k] = NULL;
+    }
+    return JF_OK;
+}
+
+jf_status jf_code(const jf_code_op *op, jf_var *results) {
+    TRY(check_struct("code", op, sizeof *op));
+    if (!results)
+        return fail(JF_ERROR_VALUE, "code: the destination is NULL");
+    weak_scalar data[MAX_DATA];
+    var *inputs[JF_MAX_CODE_ARRAYS], *outputs[MAX_CALL_OUTPUTS] = {0};
+    char *key = NULL;
+    jf_status status =
+        check_list("code", "outputs", op->output_count, op->outputs, 1, JF_MAX_CODE_ARRAYS);
+    if (status == JF_OK)
+        status = compile_code(op, data, &key);
+    enter();
+    if (status == JF_OK)
+        status = resolve_all(op->inputs, op->input_count, inputs)
+                     ? array_code(key, op, inputs, data, outputs)
+                     : error_status();
+    if (status == JF_OK && op->bounded)
+        status = cut_to_rows(op, outputs);
+    if (status == JF_OK)
+        status = hand_out(outputs, op->output_count, results);
+    for (int k = 0; status != JF_OK && k < op->output_count; k++)
+        results[k] = k ? results[0] : error_value();
+    for (int k = 0; k < MAX_CALL_OUTPUTS; k++)
+        var_free(outputs[k]);
+    free(key);
+    return leave(status);
+}
+
+/* With the lock. */
+static bool resolve_extras(const char *name, const jf_index_map *map, var **extras) {
+    return check_struct(name, map, sizeof *map) == JF_OK &&
+           check_list(name, "extras", map->extra_count, map->extras, 0, MAX_EXTRAS) == JF_OK &&
+           resolve_all(map->extras, map->extra_count, extras);
+}
+
+jf_var jf_reindex(jf_var x, const jf_index_map *map, jf_var overflow_value) {
+    var *v[2], *extras[MAX_EXTRAS];
+    enter();
+    bool live =
+        resolve_all((jf_var[]){x, overflow_value}, 2, v) && resolve_extras("reindex", map, extras);
+    return leave_with(live ? array_reindex(v[0], map, extras, v[1]) : NULL);
+}
+
+jf_var jf_reindex_reduce(jf_var y, jf_combiner combiner, const jf_index_map *map) {
+    var *extras[MAX_EXTRAS];
+    enter();
+    const var *v = resolve(y);
+    bool live = v && resolve_extras("reindex_reduce", map, extras);
+    return leave_with(live ? array_reindex_reduce(v, combiner, map, extras) : NULL);
+}
