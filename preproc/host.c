@@ -147,7 +147,7 @@ bool jfpp_run_expand_op(expander *state, const piece *call) {
     for (size_t i = 0; i < count; i++)
         if (!jfpp_bind(state, from_string(names[i]), from_string(strings[i + 1])))
             return false;
-    jfpp_call question = {strings[0], strings + 1, count, ""};
+    jfpp_call question = {strings[0], strings + 1, count, "", ""};
     return ask(state, state->request->expand_op, &question, call->text);
 }
 
@@ -162,7 +162,8 @@ bool jfpp_run_hook(expander *state, const piece *call) {
     slice word = name_at(call->text.start, end_of(call->text));
     size_t count = call->argument_count;
     const char **strings = jfpp_take(state, &state->scratch, count * sizeof *strings);
-    jfpp_call question = {.arguments = strings};
+    const jfpp_hook *hook = jfpp_find_hook(state, word);
+    jfpp_call question = {.arguments = strings, .word = hook->word};
     if (!strings ||
         !to_string(state, between(end_of(word) + 1, end_of(call->text)), &question.name) ||
         !to_string(state, call->arguments[count].text, &question.statement))
@@ -172,5 +173,5 @@ bool jfpp_run_hook(expander *state, const piece *call) {
             !to_string(state, trim(call->arguments[i].text), &strings[i]))
             return false;
     question.argument_count = count == 1 && !*strings[0] ? 0 : count;
-    return ask(state, jfpp_find_hook(state, word)->run, &question, call->text);
+    return ask(state, hook->run, &question, call->text);
 }

@@ -26,6 +26,7 @@ typedef struct jfpp_call {
     const char *const *arguments; /* trimmed; an op's are expanded, a hook's are as written */
     size_t argument_count;
     const char *statement; /* a hook's statement or block as written; "" for an op */
+    const char *word;      /* a hook's; "" for an op */
 } jfpp_call;
 
 /* Returns a template, which is expanded in the call's place. To fail, returns NULL and may set

@@ -1,7 +1,7 @@
 /* The jfpp command: expands template files, or standard input. Nothing is written unless every
  * input expands, so a failed build step leaves no output that looks finished. */
 #include "jfpp.h"
-#include "jfpp_storage.h"
+#include "jfpp_files.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -25,14 +25,13 @@ static const char usage[] =
 typedef struct command {
     jfpp_definition *definitions;
     size_t definition_count;
-    const char **directories;
+    const char **directories; /* ending in NULL */
     size_t directory_count;
     const char *output_path;
 
     const char *input_path; /* the one being expanded */
-    buffer texts;           /* pointers to every file read */
+    jfpp_files files;
     buffer output;
-    bool unreadable; /* an included template exists, but could not be read */
 } command;
 
 static bool complain(const char *subject, const char *problem) {
@@ -40,59 +39,22 @@ static bool complain(const char *subject, const char *problem) {
     return false;
 }
 
-/* The command owns the result. NULL after a complaint. */
-static const char *read_stream(command *job, FILE *stream, const char *name) {
-    enum {
-        BLOCK = 1 << 16
-    };
-    buffer text = {0};
-    while (jfpp_reserve(&text, BLOCK) && !feof(stream) && !ferror(stream))
-        text.length += fread(text.data + text.length, 1, BLOCK, stream);
-    const char *problem = NULL;
-    if (text.failed || ferror(stream))
-        problem = strerror(errno);
-    else if (memchr(text.data, '\0', text.length))
-        problem = "not a text file: it holds a NUL byte";
-    else if (!append(&job->texts, &text.data, sizeof text.data))
-        problem = strerror(ENOMEM);
-    if (problem) {
-        complain(name, problem);
-        free(text.data);
-        return NULL;
-    }
-    text.data[text.length] = '\0';
-    return text.data;
-}
-
-static const char *read_template(command *job, slice directory, const char *name) {
-    buffer path = {0};
-    append(&path, directory.start, directory.length);
-    if (directory.length && end_of(directory)[-1] != '/')
-        append(&path, "/", 1);
-    append(&path, name, strlen(name) + 1);
-    FILE *stream = path.failed ? NULL : fopen(path.data, "rb");
-    const char *text = NULL;
-    if (stream) {
-        job->unreadable = !(text = read_stream(job, stream, path.data));
-        fclose(stream);
-    } else if (errno != ENOENT && errno != ENOTDIR) {
-        job->unreadable = !complain(path.failed ? name : path.data, strerror(errno));
-    }
-    free(path.data);
-    return text;
-}
-
 static const char *find_template(void *context, const char *name) {
     command *job = context;
     if (*name == '/')
-        return read_template(job, LITERAL(""), name);
-    for (size_t i = 0; i < job->directory_count; i++) {
-        const char *text = read_template(job, from_string(job->directories[i]), name);
-        if (text || job->unreadable)
-            return text;
-    }
+        return jfpp_read_file(&job->files, LITERAL(""), name);
+    const char *text = jfpp_search(&job->files, job->directories, name);
+    if (text || *job->files.problem)
+        return text;
     const char *slash = strrchr(job->input_path, '/');
-    return read_template(job, between(job->input_path, slash ? slash + 1 : job->input_path), name);
+    slice directory = between(job->input_path, slash ? slash + 1 : job->input_path);
+    return jfpp_read_file(&job->files, directory, name);
+}
+
+static bool all_were_read(const command *job) {
+    if (*job->files.problem)
+        fprintf(stderr, "jfpp: %s\n", job->files.problem);
+    return !*job->files.problem;
 }
 
 static bool expand_file(command *job, const char *path) {
@@ -105,21 +67,22 @@ static bool expand_file(command *job, const char *path) {
     FILE *stream = is_standard ? stdin : fopen(path, "rb");
     if (!stream)
         return complain(path, strerror(errno));
-    request.text = read_stream(job, stream, request.name);
+    request.text = jfpp_read_stream(&job->files, stream, request.name);
     if (!is_standard)
         fclose(stream);
-    if (!request.text)
+    if (!all_were_read(job))
         return false;
 
     job->input_path = path;
     jfpp_result result;
     bool ok = jfpp_expand(&request, &result) && append(&job->output, result.text, result.length);
+    bool were_read = all_were_read(job);
     if (result.error)
         fprintf(stderr, "%s\n", result.error);
     else if (!ok)
         complain(request.name, strerror(ENOMEM));
     jfpp_result_free(&result);
-    return ok && !job->unreadable;
+    return ok && were_read;
 }
 
 static bool write_output(const command *job) {
@@ -180,9 +143,7 @@ int main(int argc, char **argv) {
         status = run(&job, argc, argv);
     else
         perror("jfpp");
-    for (size_t i = 0; i < job.texts.length / sizeof(char *); i++)
-        free(((char **)job.texts.data)[i]);
-    free(job.texts.data);
+    jfpp_files_free(&job.files);
     free(job.output.data);
     free(job.definitions);
     free(job.directories);

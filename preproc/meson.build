@@ -2,6 +2,7 @@ jfpp_sources = files(
   'directives.c',
   'expand.c',
   'expression.c',
+  'files.c',
   'host.c',
   'line_map.c',
   'macros.c',
