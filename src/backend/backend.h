@@ -19,7 +19,12 @@ typedef struct object_code {
 enum {
     /* Open brackets plus prefix operators in a row. libtcc spends up to 650 bytes of the calling
      * thread's stack on each. */
-    TINY_MAX_NESTING = 128
+    TINY_MAX_NESTING = 128,
+
+    /* What one compile may use, however its macros multiply and its statements chain. */
+    TINY_MAX_STACK = 160 << 10,
+    TINY_MAX_MEMORY = 256 << 20,
+    TINY_MAX_STEPS = 20000000, /* tokens read, macros expanded and their arguments */
 };
 
 #define TINY_OPTIONS "-nostdinc -nostdlib"

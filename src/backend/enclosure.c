@@ -42,6 +42,8 @@ static struct {
     jf_status status;
     char message[ERROR_MESSAGE_SIZE];
     block *blocks;
+    size_t memory, steps; /* used so far */
+    uintptr_t stack_top;
     bool relocating;
     char *executable_end;
     size_t input_position, output_capacity;
@@ -72,9 +74,18 @@ static _Noreturn void escape(jf_status status, const char *message) {
 
 static void on_diagnostic(void *context, const char *message) {
     (void)context;
-    /* An undeclared function is taken to return int, so a call to sqrt would give nonsense. */
-    if (strstr(message, "error: ") || strstr(message, "implicit declaration"))
+    /* An undeclared function is taken to return int, so a call to sqrt would give nonsense. A store
+     * through a pointer to const would change a kernel's input. */
+    const char *warning = strstr(message, "warning: ");
+    if (strstr(message, "error: ")) {
         record(JF_ERROR_COMPILE, message);
+    } else if (warning &&
+               (strstr(warning, "implicit declaration") || strstr(warning, "read-only"))) {
+        char error[ERROR_MESSAGE_SIZE];
+        snprintf(error, sizeof error, "%.*serror%s", (int)(warning - message), message,
+                 strchr(warning, ':'));
+        record(JF_ERROR_COMPILE, error);
+    }
 }
 
 _Noreturn void libtcc_exit(void) {
@@ -89,9 +100,41 @@ _Noreturn void libtcc___assert_fail(const char *assertion) {
     escape(JF_ERROR_COMPILE, message);
 }
 
+/* ---- Recursion ---- */
+
+/* libtcc recurses and loops with no limit of its own. But its parser reads a token at each level,
+ * and its preprocessor pushes a symbol for each macro, so those calls are where we stop it. The
+ * stack is counted from the job's start, so that every thread accepts the same sources. */
+static void take_step(void) {
+    if (current.stack_top - (uintptr_t)__builtin_frame_address(0) > TINY_MAX_STACK)
+        escape(JF_ERROR_COMPILE, "its expressions, macros or chains of `else if` nest too deeply");
+    if (++current.steps > TINY_MAX_STEPS)
+        escape(JF_ERROR_COMPILE, "it is too long once its macros are expanded");
+}
+
+void libtcc_own_next(void);
+void libtcc_own_skip(int token);
+void *libtcc_own_sym_push2(void *stack, int token, int type, int value);
+
+void libtcc_next(void) {
+    take_step();
+    libtcc_own_next();
+}
+
+void libtcc_skip(int token) {
+    take_step();
+    libtcc_own_skip(token);
+}
+
+void *libtcc_sym_push2(void *stack, int token, int type, int value) {
+    take_step();
+    return libtcc_own_sym_push2(stack, token, type, value);
+}
+
 /* ---- Memory ---- */
 
 static void unlink_block(block *header) {
+    current.memory -= header->size;
     *(header->previous ? &header->previous->next : &current.blocks) = header->next;
     if (header->next)
         header->next->previous = header->previous;
@@ -108,6 +151,9 @@ void *libtcc_malloc(size_t size) {
     if (size > PTRDIFF_MAX)
         escape(JF_ERROR_MEMORY, "out of memory");
     size += sizeof(block);
+    current.memory += size;
+    if (current.job->output_type == TCC_OUTPUT_OBJ && current.memory > TINY_MAX_MEMORY)
+        escape(JF_ERROR_COMPILE, "it is too large once its macros are expanded");
 
     /* Only older versions let the caller supply the memory to relocate into. All of them allocate
      * it in one piece, of more than a page, so any such piece gets a mapping that we could keep. */
@@ -319,6 +365,7 @@ jf_status enclosure_run(enclosure_job *job) {
 
     pthread_mutex_lock(&lock);
     current.job = job;
+    current.stack_top = (uintptr_t)__builtin_frame_address(0);
     attempt();
     jf_status status = current.status;
     if (status != JF_OK) {

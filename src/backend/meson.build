@@ -58,6 +58,7 @@ libtcc_whole = custom_target(
   command: [
     cc.cmd_array(), '-r', '-nostdlib', '-Wl,-d', '-T', '@INPUT@', '-o', '@OUTPUT@', libtcc_search,
     '-Wl,--undefined=tcc_new,--undefined=tcc_relocate', '-l:libtcc.a',
+    '-Wl,--wrap=next,--wrap=skip,--wrap=sym_push2',
   ],
 )
 
@@ -83,6 +84,15 @@ foreach name : [
   'libtcc_globals_start', 'libtcc_globals_end',
 ]
   libtcc_exports += '--keep-global-symbol=' + name
+endforeach
+
+# Its parser and its preprocessor call each other through these, and enclosure.c stands between.
+foreach name : ['next', 'skip', 'sym_push2']
+  libtcc_redirections += [
+    '--redefine-sym=__wrap_@0@=libtcc_@0@'.format(name),
+    '--redefine-sym=@0@=libtcc_own_@0@'.format(name),
+  ]
+  libtcc_exports += '--keep-global-symbol=libtcc_own_' + name
 endforeach
 
 tcc_objects = [

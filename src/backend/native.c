@@ -15,10 +15,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Nothing here may change a result: no fast-math, and no contraction. */
+/* Nothing here may change a result: no fast-math, no contraction, and no call into libm folded or
+ * rewritten. Like libtcc, the compiler sees no headers. */
 #define COMMON_OPTIONS                                                                             \
     "-O2 -fPIC -std=gnu11 -ffp-contract=off -fno-math-errno -fno-trapping-math -fwrapv "           \
-    "-fno-strict-aliasing -fno-stack-protector -fno-common -fno-asynchronous-unwind-tables"
+    "-fno-strict-aliasing -fno-stack-protector -fno-common -fno-asynchronous-unwind-tables "       \
+    "-fno-builtin -nostdinc -ftree-vectorize"
 #define AVX2_OPTIONS COMMON_OPTIONS " -mavx2 -mfma -mbmi -mbmi2"
 
 static const char *const options[ISA_COUNT] = {
