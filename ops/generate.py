@@ -8,6 +8,7 @@ just tell the build when to run again.
 """
 
 import hashlib
+import re
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,37 @@ def derived_templates() -> dict[str, str]:
     }
 
 
+def scalar_expression(op: table.Op, kind: str) -> str:
+    """The op on the elements @a, @b and @c, in the type @W of kind @K and @B bits."""
+    operands = {name: f"(@W)(@{name})" for name in op.parameters}
+    if op.rule == "select":
+        operands["a"] = "(bool)(@a)"
+    if op.uses[kind]:
+        # The primitive gives the built-in's bits. It reads and writes a whole vector.
+        vector = "[@{512/B}]"
+        primitive = f"{op.name}_@K@B"
+        vectors = "".join(f", jf_{name}{vector} = {{{text}}}" for name, text in operands.items())
+        arguments = ", ".join(f"(char *)jf_{name}" if name in operands else "0" for name in "abc")
+        return (
+            f"{{ void {primitive} (char *, long, const char *, const char *, const char *, int);"
+            f" @W jf_to{vector}{vectors};"
+            f" {primitive} ((char *)jf_to, 1, {arguments}, 0); jf_to[0]; }}"
+        )
+    text = re.sub(r"\b[abc]\b", lambda name: operands[name[0]], op.expressions[kind])
+    text = re.sub(r"(\w+)_@V \(", r"jf_\1_(@W, ", text)
+    return text.replace("@V", "@W").replace("@U", "uint@B").replace("INFINITY_@B", "INFINITY")
+
+
+def scalar_template(op: table.Op) -> str:
+    """The op as a C expression of the type @R, for @expand_op."""
+    kinds = (f"@if(!@strcmp(@K,{kind}),{scalar_expression(op, kind)})" for kind in op.expressions)
+    return f"((@R)({''.join(kinds)}))"
+
+
+def scalar_templates() -> dict[str, str]:
+    return {f"scalar/op/{op.name}.jf": scalar_template(op) for op in table.ops() if op.public}
+
+
 def c_string(text: str) -> str:
     escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("?", "\\?")
     return '"' + escaped.replace("\n", '\\n"\n"') + '"'
@@ -73,7 +105,8 @@ def write_embedded(inputs: list[str]) -> Iterator[str]:
     """The templates as C strings, and a digest of every input."""
     paths = sorted(Path(name).resolve() for name in inputs)
     root = table.ROOT.resolve()
-    templates = derived_templates() | {
+    templates = derived_templates() | scalar_templates()
+    templates |= {
         path.relative_to(root).as_posix(): path.read_text(encoding="utf-8")
         for path in paths
         if path.suffix in (".jf", ".h") and path.is_relative_to(root)
@@ -93,9 +126,10 @@ def primitive_templates() -> Iterator[tuple[list[str], str]]:
     def vector(dtype: str, widest: int = 0) -> str:
         return f"K={dtype[0]}, B={dtype[1:]}, N=@{{VECTOR_BITS/{max(widest, int(dtype[1:]))}}}"
 
-    yield ["next_block", "positions"], "blocks.jf"
+    yield ["next_block"], "blocks.jf"
     for size in (1, 2, 4, 8):
-        moves = [f"{move}_{size}" for move in ("fill", "load", "target", "store")]
+        kinds = ("fill", "load", "target", "store", "positions", "window", "pick")
+        moves = [f"{kind}_{size}" for kind in kinds]
         yield moves, f"moves.jf, {vector(f'u{8 * size}')}"
     for op in table.ops():
         bools = f"selects={int(op.rule == 'select')}, compares={int(op.rule == 'compare')}"
@@ -109,7 +143,8 @@ def primitive_templates() -> Iterator[tuple[list[str], str]]:
             yield [name], f"cast.jf, {given}, {vector(dtype, int(source[1:]))}"
     for reducer in table.reducers():
         for dtype in reducer.dtypes:
-            forms = [f"{reducer.name}_{dtype}_{form}" for form in ("rows", "columns", "merge")]
+            uses = ["rows", "columns", "merge"] + ([] if reducer.paired else ["scatter"])
+            forms = [f"{reducer.name}_{dtype}_{use}" for use in uses]
             given = f"name={reducer.name}, paired={int(reducer.paired)}"
             yield forms, f"reduce.jf, {given}, K={dtype[0]}, B={dtype[1:]}"
 

@@ -1,4 +1,10 @@
 scalar_templates = files(
+  'code.jf',
+  'code_arguments.jf',
+  'code_body.jf',
+  'code_parameters.jf',
+  'code_strides.jf',
+  'expression.jf',
   'generic.jf',
   'generic_exact.jf',
   'generic_integer.jf',

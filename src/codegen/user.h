@@ -24,9 +24,15 @@ typedef struct array_type {
  *
  * The kernel is one stage, called once. Its tile's operands are the inputs, the outputs and, if it
  * is bounded, an int64 for each output's rows, which the kernel starts at the bound. Its scalars
- * are the extents of each input and then of each output, and then the data. */
+ * are the extents of each input and then of each output, and then the data.
+ *
+ * The source is known to compile with libtcc, so that both tiers refuse the same mistakes. */
 jf_status user_code_key(const jf_code_op *op, const array_type *inputs, const jf_dtype *data,
                         char **key);
+
+/* After a compile of the op's kernel failed: adds the line that the thread's message blames to it.
+ */
+void user_quote_error(const jf_code_op *op);
 
 /* For source_from_key: the source of such a key, which is the same for both tiers. */
 jf_status user_code_source(const char *key, char **source);

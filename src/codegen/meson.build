@@ -1,0 +1,9 @@
+user_sources = files(
+  'user_check.c',
+  'user_code.c',
+  'user_expand.c',
+  'user_expression.c',
+  'user_hooks.c',
+  'user_lines.c',
+  'user_ops.c',
+)
