@@ -53,7 +53,7 @@ typedef struct user_line {
     jfpp_origin origin;
 } user_line;
 
-/* Steps a zeroed `line` through an expansion that has a line map; `index` counts from 0. */
+/* Steps `line` through an expansion that has a line map, as `index` counts up from 0. */
 bool user_read_line(const jfpp_result *expansion, size_t index, user_line *line);
 
 /* Writes lines so that a C compiler counts them as their author did. Start it zeroed. */
@@ -62,6 +62,7 @@ typedef struct line_writer {
     jfpp_origin counted; /* what the compiler takes the next line for, if it has a name */
     jfpp_origin last;    /* of the latest line written */
     bool continued;      /* that line ended in a backslash */
+    bool ends_in_name;
 } line_writer;
 
 void user_write_line(line_writer *writer, user_line line);

@@ -60,10 +60,14 @@ static void write_origin(line_writer *writer, jfpp_origin origin) {
 
 void user_write_line(line_writer *writer, user_line line) {
     slice visible = trim(line.text), directive = LITERAL("");
-    if (!writer->continued) {
+    bool was_continued = writer->continued;
+    if (!was_continued) {
         if (!visible.length || user_includes_standard_header(visible))
             return;
-        if (line.origin.name != writer->counted.name || line.origin.line != writer->counted.line)
+        bool is_counted =
+            line.origin.name == writer->counted.name && line.origin.line == writer->counted.line;
+        /* No directive may come between a macro's name and its arguments. */
+        if (!is_counted && !(writer->ends_in_name && *visible.start == '('))
             write_origin(writer, line.origin);
         directive = directive_of(visible);
     }
@@ -81,6 +85,8 @@ void user_write_line(line_writer *writer, user_line line) {
     }
     append(&writer->text, "\n", 1);
     writer->continued = visible.length && end_of(visible)[-1] == '\\';
+    writer->ends_in_name = visible.length && is_name_character(end_of(visible)[-1]) &&
+                           !directive.length && !was_continued;
     writer->last = line.origin;
     writer->counted.line++;
 
