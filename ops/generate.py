@@ -97,7 +97,9 @@ def write_lists(_: list[str]) -> Iterator[str]:
     yield "\n#define EACH_PUBLIC_OP(X) \\"
     yield from (f"    X({o.name.upper()}, {o.name}, {o.arity}) \\" for o in table.ops() if o.public)
     yield "\n#define EACH_REDUCER(X) \\"
-    yield from (f"    X({r.name.upper()}, {r.name}, {int(r.paired)}) \\" for r in table.reducers())
+    for reducer in table.reducers():
+        combine = reducer.combine.upper() or "COUNT"
+        yield f"    X({reducer.name.upper()}, {reducer.name}, {int(reducer.paired)}, {combine}) \\"
     yield ""
 
 

@@ -38,8 +38,13 @@ static interval range_of(const index_space *space, index_value a) {
     return range;
 }
 
-static node *positions(index_space *space, index_value a, jf_dtype dtype) {
-    return node_position(dtype, &(layout){space->rank, space->shape, a.strides, a.offset});
+/* Without the axes that it does not depend on, so that the elements of a window share their tests.
+ */
+static node *narrow_positions(index_space *space, index_value a, jf_dtype dtype) {
+    int64_t shape[JF_MAX_DIMS];
+    for (int axis = 0; axis < space->rank; axis++)
+        shape[axis] = a.strides[axis] ? space->shape[axis] : 1;
+    return node_position(dtype, &(layout){space->rank, shape, a.strides, a.offset});
 }
 
 static node *integer(jf_dtype dtype, int64_t number) {
@@ -49,8 +54,9 @@ static node *integer(jf_dtype dtype, int64_t number) {
 node *index_node(index_space *space, index_value a) {
     if (!a.strides)
         return node_cast(a.node, JF_INT64);
-    return index_is_constant(space, a) ? integer(JF_INT64, a.offset)
-                                       : positions(space, a, JF_INT64);
+    return index_is_constant(space, a)
+               ? integer(JF_INT64, a.offset)
+               : node_position(JF_INT64, &(layout){space->rank, space->shape, a.strides, a.offset});
 }
 
 /* a * a_times + b * b_times, if that is affine. */
@@ -113,7 +119,7 @@ static index_value compare_affine(index_space *space, op_code op, index_value a,
     if (at_low == holds(op, range.high) && at_low == at_zero)
         return index_constant(space, at_low);
     return (index_value){.node = fits_32_bits(range)
-                                     ? node_op(op, positions(space, difference, JF_INT32),
+                                     ? node_op(op, narrow_positions(space, difference, JF_INT32),
                                                integer(JF_INT32, 0), NULL)
                                      : NULL};
 }
@@ -188,8 +194,8 @@ static index_test is_within(index_space *space, index_value a, int64_t extent) {
         if (range.high < 0 || range.low >= extent)
             return never();
         if (fits_32_bits(range) && extent <= INT32_MAX)
-            return varying(
-                node_op(OP_LESS, positions(space, a, JF_UINT32), integer(JF_UINT32, extent), NULL));
+            return varying(node_op(OP_LESS, narrow_positions(space, a, JF_UINT32),
+                                   integer(JF_UINT32, extent), NULL));
     }
     return varying(node_op(OP_LESS, node_cast(index_node(space, a), JF_UINT64),
                            integer(JF_UINT64, extent), NULL));

@@ -1,7 +1,13 @@
 /* NumPy's reductions, from the reducers of ops/reductions.ini. */
+#include "abi.h"
 #include "array/array.h"
 #include "base/error.h"
 #include "base/numbers.h"
+
+enum {
+    MANY_WINDOWS = 1 << 12,
+    WINDOW_DEPTH = 8, /* of the operand, which is repeated for each element of a window */
+};
 
 static const struct {
     const char *name;
@@ -39,6 +45,51 @@ static node *positions_along(const node *values, uint64_t axes) {
     return node_position(JF_INT64, &(layout){values->rank, values->shape, strides, 0});
 }
 
+/* A small window, as in pooling, is cheaper as a formula over its elements than as a loop. Each
+ * size of window is then a kernel, which is worth it only for many results. */
+static bool is_small_window(const node *values, uint64_t axes, int64_t length) {
+    int long_axes = 0;
+    for (int axis = 0; axis < values->rank; axis++)
+        long_axes += has_axis(axes, axis) && values->shape[axis] > 1;
+    return long_axes > 1 && length <= REDUCE_CHAINS && values->size / length >= MANY_WINDOWS &&
+           values->depth <= WINDOW_DEPTH;
+}
+
+/* Each element is a chain of its own, so the usual order is just the fold by halves. */
+static node *fold_window(reducer_code reducer, node *values, uint64_t axes, int length) {
+    int64_t shape[JF_MAX_DIMS], strides[JF_MAX_DIMS];
+    layout map = layout_dense(values->rank, values->shape, strides);
+    for (int axis = 0; axis < values->rank; axis++)
+        shape[axis] = has_axis(axes, axis) ? 1 : values->shape[axis];
+    map.shape = shape;
+    node *chains[REDUCE_CHAINS] = {0};
+    for (int k = 0; k < length; k++) {
+        map.offset = 0;
+        for (int64_t axis = values->rank - 1, rest = k; axis >= 0; axis--) {
+            int64_t extent = values->shape[axis] / shape[axis];
+            map.offset += rest % extent * strides[axis];
+            rest /= extent;
+        }
+        chains[k] = node_view(values, &map);
+    }
+    for (int half = REDUCE_CHAINS / 2; half; half /= 2)
+        for (int k = 0; k < half && k + half < length; k++)
+            chains[k] = node_op(reducers[reducer].combine, chains[k], chains[k + half], NULL);
+    /* A sum starts at +0, and so is never -0. */
+    bool signed_zero = reducer == REDUCER_SUM && dtype_is_float(values->dtype);
+    return signed_zero ? node_op(OP_ADD, chains[0], constant(values->dtype, 0, 0, NULL), NULL)
+                       : chains[0];
+}
+
+static node *reduce_nonempty(reducer_code reducer, node *values, uint64_t axes, int64_t length) {
+    if (!values)
+        return NULL;
+    if (reducers[reducer].paired)
+        return node_reduce(reducer, values, positions_along(values, axes), axes);
+    return is_small_window(values, axes, length) ? fold_window(reducer, values, axes, (int)length)
+                                                 : node_reduce(reducer, values, NULL, axes);
+}
+
 /* `shape` is the result's. */
 static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t length, int rank,
                     const int64_t *shape) {
@@ -52,8 +103,7 @@ static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t le
     node *result =
         values->size == 0
             ? constant(paired ? JF_INT64 : dtype, kinds[kind].of_nothing > 0, rank, shape)
-            : node_reduce(reducer, node_cast(values, dtype),
-                          paired ? positions_along(values, axes) : NULL, axes);
+            : reduce_nonempty(reducer, node_cast(values, dtype), axes, length);
 
     /* float32 does not hold every count, so the division is in float64, as NumPy's is. */
     if (kind == REDUCTION_MEAN)

@@ -186,11 +186,15 @@ static bool fits_its_readers(const visit *v) {
 /* How much of the node a request computes. The steps are coarse, so that the choice of kernels
  * hardly depends on sizes. */
 static double share_computed(const term *t) {
-    int64_t domain = t->draft->shaped->size, size = t->node->size;
-    return domain > size ? 2 : domain > size / 2 ? 1 : domain > size / 16 ? 0.25 : 0;
+    int64_t parts = t->node->size / t->draft->shaped->size;
+    return parts ? 1 / (double)parts : 2;
 }
 
 static bool is_worth_storing(const visit *v) {
+    /* What reads no memory, such as a test of positions, is never dearer than a load if it is
+     * short. */
+    if (v->node->pinned_bytes == 0 && v->cost <= STORE_COST)
+        return false;
     double times = 0;
     for (const term *t = v->requests; t; t = t->next_request)
         times += share_computed(t);

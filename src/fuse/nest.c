@@ -10,6 +10,7 @@
 enum {
     TYPICAL_LANES = 16,
     GATHER_COST = 16,
+    ALTERNATE_COST = 2, /* every second element, which is two loads and a shuffle */
     SCATTER_COST = 24,
     ROW_COST = 6,     /* to start a row */
     FOLD_COST = 16,   /* to end a reduced row */
@@ -165,7 +166,9 @@ static double cost_along(const stage *made, int axis) {
     for (int k = 0; k < made->access_count; k++) {
         const stage_access *access = &made->accesses[k];
         if (access->array != NO_ARRAY && step_along(made, access, axis) == STEP_STRIDED)
-            vector += access->writes ? SCATTER_COST : GATHER_COST;
+            vector += access->writes               ? SCATTER_COST
+                      : access->strides[axis] == 2 ? ALTERNATE_COST
+                                                   : GATHER_COST;
     }
     if (has_axis(made->reduced, axis) && has_one_reduced_axis(made))
         row += (int64_t)FOLD_COST * made->reduction_count;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/copy.h"
 #include "base/numbers.h"
 
 int64_t shape_size(int rank, const int64_t *shape) {
@@ -123,11 +124,6 @@ bool layout_compose(const layout *outer, const layout *inner, layout *result, ax
     return true;
 }
 
-static inline void copy_row(char *to, const char *from, int64_t count, int64_t step, int item) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * item, from + i * step, item);
-}
-
 void layout_gather(const layout *map, int item, const char *from, char *to) {
     merged_axes axes;
     int64_t digits[JF_MAX_DIMS], size = shape_size(map->rank, map->shape);
@@ -139,14 +135,6 @@ void layout_gather(const layout *map, int item, const char *from, char *to) {
         find_digits(&axes, done, digits);
         for (int k = 1; k < axes.count; k++)
             row += digits[k] * axes.strides[k] * item;
-        /* Constant sizes let the compiler turn each memcpy into a move. */
-        if (step == item)
-            memcpy(to, row, length * item);
-        else if (item == 8)
-            copy_row(to, row, length, step, 8);
-        else if (item == 4)
-            copy_row(to, row, length, step, 4);
-        else
-            copy_row(to, row, length, step, item);
+        copy_strided(to, item, row, step, length, item);
     }
 }

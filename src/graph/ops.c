@@ -4,6 +4,6 @@
 const op_info ops[OP_COUNT] = {EACH_OP(X)};
 #undef X
 
-#define X(NAME, name, paired) {#name, paired},
+#define X(NAME, name, paired, COMBINE) {#name, paired, OP_##COMBINE},
 const reducer_info reducers[REDUCER_COUNT] = {EACH_REDUCER(X)};
 #undef X

@@ -43,7 +43,8 @@ typedef struct op_info {
 
 typedef struct reducer_info {
     const char *name;
-    bool paired; /* takes values and their positions, and gives a position */
+    bool paired;     /* takes values and their positions, and gives a position */
+    op_code combine; /* of one that is not paired */
 } reducer_info;
 
 extern const op_info ops[OP_COUNT];

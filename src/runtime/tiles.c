@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/copy.h"
 #include "base/numbers.h"
 
 enum {
@@ -220,14 +221,6 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
     }
 }
 
-static void spread(char *to, int64_t step, const char *from, int64_t item, int64_t count) {
-    if (step == item)
-        memcpy(to, from, count * item);
-    else
-        for (int64_t i = 0; i < count; i++)
-            memcpy(to + i * step, from + i * item, item);
-}
-
 static void write_results(const cursor *c, const char *partial) {
     for (int k = 0; k < c->nest->reduction_count; k++, partial += c->cuts->field_bytes) {
         const stage_access *result = &c->nest->reductions[k].result;
@@ -236,10 +229,10 @@ static void write_results(const cursor *c, const char *partial) {
         char *to = address_of(c, result);
         int64_t rows = c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) : 1;
         for (int64_t row = 0; row < rows; row++)
-            spread(to + row * step_of(result, c->cuts->row_axis),
-                   step_of(result, c->cuts->width_axis),
-                   partial + row * c->cuts->sheet_pitch * result->item, result->item,
-                   covered(c, c->cuts->width_axis));
+            copy_strided(to + row * step_of(result, c->cuts->row_axis),
+                         step_of(result, c->cuts->width_axis),
+                         partial + row * c->cuts->sheet_pitch * result->item, result->item,
+                         covered(c, c->cuts->width_axis), result->item);
     }
 }
 
