@@ -23,8 +23,8 @@ typedef struct user_host {
  */
 jf_status user_expand(user_host *host, jfpp_request request, jfpp_result *result);
 
-/* What @include finds. It lasts until `host->files` is freed. */
-const char *user_find_template(void *host, const char *name);
+/* What @include finds. `context` is a user_host, and the text lasts until its files are freed. */
+const char *user_find_template(void *context, const char *name);
 
 bool user_is_identifier(const char *name);
 
