@@ -5,6 +5,7 @@ python.install_sources(
   'jitfuse/__init__.py',
   'jitfuse/_array.py',
   'jitfuse/_creation.py',
+  'jitfuse/_custom.py',
   'jitfuse/_dtypes.py',
   'jitfuse/_exchange.py',
   'jitfuse/_library.py',
@@ -13,6 +14,7 @@ python.install_sources(
   'jitfuse/_reductions.py',
   'jitfuse/_runtime.py',
   'jitfuse/_subscripts.py',
+  'jitfuse/_templates.py',
   'jitfuse/py.typed',
   subdir: 'jitfuse',
 )

@@ -20,6 +20,7 @@ from ._creation import (
     zeros,
     zeros_like,
 )
+from ._custom import code, elementwise, reindex, reindex_reduce
 from ._dtypes import (
     DType,
     float32,
@@ -35,7 +36,7 @@ from ._dtypes import (
 )
 from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
-from ._library import AxisError
+from ._library import AxisError, TemplateError
 from ._library import version as __version__
 from ._manipulation import (
     broadcast_to,
@@ -47,6 +48,7 @@ from ._manipulation import (
 )
 from ._reductions import all, any, argmax, argmin, max, mean, min, prod, sum
 from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
+from ._templates import preprocess
 
 newaxis = None
 
@@ -54,6 +56,7 @@ __all__ = [
     "Array",
     "AxisError",
     "DType",
+    "TemplateError",
     "__version__",
     "all",
     "any",
@@ -64,7 +67,9 @@ __all__ = [
     "astype",
     "bool",
     "broadcast_to",
+    "code",
     "e",
+    "elementwise",
     "empty",
     "empty_like",
     "eval",
@@ -89,7 +94,10 @@ __all__ = [
     "ones_like",
     "permute_dims",
     "pi",
+    "preprocess",
     "prod",
+    "reindex",
+    "reindex_reduce",
     "reshape",
     "set_option",
     "squeeze",

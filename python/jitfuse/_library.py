@@ -94,6 +94,12 @@ class AxisError(ValueError, IndexError):
     __module__ = "jitfuse"
 
 
+class TemplateError(ValueError):
+    """A fault in a template or in an index expression."""
+
+    __module__ = "jitfuse"
+
+
 # By jf_status.
 _EXCEPTIONS: dict[int, type[Exception]] = {
     1: ValueError,
@@ -104,6 +110,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     6: ValueError,
     7: MemoryError,
     8: RuntimeError,
+    9: TemplateError,
 }
 
 
