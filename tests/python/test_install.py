@@ -1,6 +1,7 @@
 """The package as a user installs it. The git URL means that this tests the latest commit."""
 
 import json
+import platform
 import sys
 import venv
 import zipfile
@@ -43,7 +44,7 @@ def test_the_wheel_holds_the_package_and_its_commands_alone(wheel):
         "scripts/jfpp",
         "scripts/jitcache",
     ]
-    assert "-py3-none-linux_" in wheel.name
+    assert f"-linux_{platform.machine()}" in wheel.name
 
 
 def test_the_installed_package_works_outside_the_checkout(wheel, tmp_path, cache):
