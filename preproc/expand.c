@@ -138,19 +138,31 @@ bool jfpp_capture_name(expander *state, passage *text, slice *name) {
            (is_name(*name) || FAIL(state, "'%.*s' is not a name", QUOTE(*name)));
 }
 
-/* Drops a byte-order mark and the CR of each CRLF, so that nothing later meets them. */
+/* Just past the blanks after a backslash, if they end the line; otherwise just past the backslash.
+ */
+static const char *skip_continuation(const char *backslash, const char *end) {
+    const char *at = backslash + 1;
+    while (at < end && (*at == ' ' || *at == '\t'))
+        at++;
+    return at < end && (*at == '\n' || *at == '\r') ? at : backslash + 1;
+}
+
+/* Drops a byte-order mark and the blanks that hide a continued line's end, and makes every line end
+ * a newline, so that nothing later meets the other forms. */
 static bool normalize(expander *state, slice *text) {
     const slice mark = LITERAL("\xef\xbb\xbf");
     if (text->length >= mark.length && memcmp(text->start, mark.start, mark.length) == 0)
         *text = between(text->start + mark.length, end_of(*text));
-    if (!memchr(text->start, '\r', text->length))
+    if (!memchr(text->start, '\r', text->length) && !memchr(text->start, '\\', text->length))
         return true;
     char *copy = jfpp_take(state, &state->lasting, text->length), *to = copy;
     if (!copy)
         return false;
-    for (const char *at = text->start, *end = end_of(*text); at < end; at++)
-        if (*at != '\r' || at + 1 == end || at[1] != '\n')
-            *to++ = *at;
+    for (const char *at = text->start, *end = end_of(*text); at < end;) {
+        at += *at == '\r' && at + 1 < end && at[1] == '\n';
+        *to++ = (char)(*at == '\r' ? '\n' : *at);
+        at = *at == '\\' ? skip_continuation(at, end) : at + 1;
+    }
     *text = between(copy, to);
     return true;
 }

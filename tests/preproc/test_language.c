@@ -120,7 +120,7 @@ static void encodings(void) {
             "\ta\nb \nx\n");
     EXPANDS("#define A 1 \\\r\n+ 2\r\n@{A}", "#define A 1 \\\n+ 2\n3");
     EXPANDS("@for(\ti\t,\r\n0,\t2,@i)", "01");
-    UNCHANGED("a\rb \xff\xfe");
+    UNCHANGED("a\nb \xff\xfe");
 }
 
 static void indexing(void) {

@@ -278,3 +278,10 @@ def test_an_interrupt_in_a_hook_stays_one(hooks):
     hooks.interrupt = interrupt
     with pytest.raises(KeyboardInterrupt):
         jf.preprocess("@python.my.hooks.interrupt();")
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n", "\n"])
+@pytest.mark.parametrize("blanks", ["", " \t"])
+def test_any_line_end_ends_a_comment_and_continues_a_macro(line_end, blanks):
+    text = f"// a comment\n#define A 1 + \\{blanks}\n2\n@{{A}} \\ x".replace("\n", line_end)
+    assert jf.preprocess(text) == "\n#define A 1 + \\\n2\n3 \\ x"
