@@ -22,7 +22,7 @@ enum {
 
     /* An output this large would not be in the cache by the time it is read. */
     STREAMING_BYTES = 8 << 20,
-    VECTOR_ALIGNMENT = 64,
+    LONG_ROW_BYTES = 2048, /* worth a call of its own, to align it for streaming */
 
     COPY_BYTES_PER_TASK = 256 << 10,
 };
@@ -66,14 +66,35 @@ static bool is_read(const group *g, int array) {
 }
 
 static bool should_stream(const group *g, const stage *nest, const stage_access *store) {
-    if (shape_size(nest->rank, nest->extents) * store->item < STREAMING_BYTES ||
-        g->arrays[store->array].role != ROLE_OUTPUT || nest->code.form == FORM_COLUMNS ||
-        (nest->reduction_count && nest->code.form == FORM_MAP) || is_read(g, store->array))
-        return false;
+    return shape_size(nest->rank, nest->extents) * store->item >= STREAMING_BYTES &&
+           g->arrays[store->array].role == ROLE_OUTPUT && store->strides[nest->lane_axis] == 1 &&
+           (!nest->reduction_count || nest->code.form == FORM_ROWS) && !is_read(g, store->array);
+}
+
+static bool has_aligned_rows(const stage *nest, const stage_access *store) {
     int64_t starts = store->offset;
     for (int axis = 0; axis < nest->rank; axis++)
         starts |= axis == nest->lane_axis ? 0 : store->strides[axis];
-    return store->strides[nest->lane_axis] == 1 && starts * store->item % VECTOR_ALIGNMENT == 0;
+    return starts * store->item % VECTOR_ALIGNMENT == 0;
+}
+
+static void choose_streaming(const group *g, schedule *cuts) {
+    const stage *nest = cuts->stage;
+    int stores = 0;
+    for (const stage_access *store = nest->accesses; store < nest->accesses + nest->access_count;
+         store++) {
+        int bit = store->writes << stores;
+        stores += store->writes;
+        if (!bit || !should_stream(g, nest, store) || cuts->unaligned)
+            continue;
+        if (!has_aligned_rows(nest, store)) {
+            if (cuts->streaming || nest->reduction_count ||
+                cuts->tile_lanes * store->item < LONG_ROW_BYTES)
+                continue;
+            cuts->unaligned = store;
+        }
+        cuts->streaming |= bit;
+    }
 }
 
 /* Gives the most scratch that a stage needs. */
@@ -87,9 +108,8 @@ static int64_t schedule_stages(launching *state, bool batched) {
                       batched ? nest->extents[0] / g->slabs * state->batch : nest->extents[0],
                       batched ? 1 : schedule_threads(schedule_work(nest)));
         /* A batch may start at any lane of the first axis, aligned or not. */
-        for (int k = 0, stores = 0; k < nest->access_count && !(batched && !nest->lane_axis); k++)
-            if (nest->accesses[k].writes)
-                cuts->streaming |= should_stream(g, nest, &nest->accesses[k]) << stores++;
+        if (!batched || nest->lane_axis)
+            choose_streaming(g, cuts);
         bytes = greater(bytes, tiles_scratch_bytes(cuts));
     }
     return aligned(bytes);

@@ -6,6 +6,7 @@
 #include "fuse/plan.h"
 
 enum {
+    VECTOR_ALIGNMENT = 64,
     MAX_FIELDS = 2 * STAGE_MAX_RESULTS,
 
     /* How many elements of a row go to memory at a time, where its program only maps them. */
@@ -18,7 +19,11 @@ enum {
 typedef struct schedule {
     const stage *stage;
     stage_function function;
-    int streaming;
+    int streaming; /* as in a tile */
+
+    /* A streamed store whose rows do not start aligned, or NULL. A row's first few lanes then run
+     * on their own. */
+    const stage_access *unaligned;
 
     int row_axis; /* -1 if tiles have one row */
     int64_t tile_lanes, tile_rows;

@@ -104,6 +104,30 @@ static void call(cursor *c, int64_t rows, int64_t lanes) {
     c->cuts->function(&c->work);
 }
 
+static void map_tile(cursor *c) {
+    const stage_access *store = c->cuts->unaligned;
+    int lane_axis = c->nest->lane_axis, row_axis = c->cuts->row_axis;
+    int64_t rows = covered(c, row_axis), lanes = covered(c, lane_axis);
+    if (!store) {
+        call(c, rows, lanes);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        if (row)
+            c->at[row_axis]++;
+        int64_t head = lesser(
+            lanes, (int64_t)(-(uintptr_t)address_of(c, store) % VECTOR_ALIGNMENT) / store->item);
+        c->work.streaming = 0;
+        if (head)
+            call(c, 1, head);
+        c->work.streaming = c->cuts->streaming;
+        c->at[lane_axis] += head;
+        if (head < lanes)
+            call(c, 1, lanes - head);
+        c->at[lane_axis] -= head;
+    }
+}
+
 static void point_at(const schedule *cuts, char *partial, tile_operand *fields) {
     for (int field = 0; field < cuts->field_count; field++)
         fields[field].data = partial + field * cuts->field_bytes;
@@ -310,7 +334,7 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
             reduce_chunk(&c, 0);
             write_results(&c, c.partials);
         } else {
-            call(&c, covered(&c, cuts->row_axis), covered(&c, c.nest->lane_axis));
+            map_tile(&c);
         }
     }
 }

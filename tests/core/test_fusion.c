@@ -48,6 +48,25 @@ static void a_flattened_broadcast_is_not_stored(void) {
     set_option("memory_limit", NULL);
 }
 
+/* Large enough for stores to bypass the cache, with rows that start at every alignment. */
+static void large_results_are_right_at_any_alignment(void) {
+    const int64_t rows = 2100, columns = 1027;
+    int32_t *want = allocate(rows * columns * sizeof *want);
+    for (int64_t k = 0; k < rows * columns; k++)
+        want[k] = (int32_t)(k / columns + k % columns);
+    jf_var down = evaluated(jf_expand_dims(count_up(rows, JF_INT32), 1));
+    jf_var across = evaluated(count_up(columns, JF_INT32));
+    for (int native = 0; native < 2; native++) {
+        set_option("tier", native ? "native" : "tcc");
+        jf_var results[] = {jf_add(down, across), jf_add(across, down)};
+        CHECK(launches_for(2, results) == 1);
+        CHECK(has_bytes(results[0], want, rows * columns * sizeof *want));
+        CHECK(has_bytes(results[1], want, rows * columns * sizeof *want));
+    }
+    set_option("tier", NULL);
+    free(want);
+}
+
 /* Random programs, run twice in step: lazily, and with every result stored at once. */
 
 enum {
@@ -129,6 +148,7 @@ int main(void) {
     RUN_SCOPED(results_of_one_shape_share_a_launch);
     RUN_SCOPED(a_reduction_fuses_with_what_follows);
     RUN_SCOPED(a_flattened_broadcast_is_not_stored);
+    RUN_SCOPED(large_results_are_right_at_any_alignment);
     RUN_SCOPED(random_programs_give_the_same_bits_fused_or_stored);
     return finish();
 }
