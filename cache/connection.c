@@ -44,14 +44,9 @@ static void disconnect(store *cache) {
 }
 
 void store_close(store *cache) {
-    if (cache)
-        disconnect(cache);
-    store_abandon(cache);
-}
-
-void store_abandon(store *cache) {
     if (!cache)
         return;
+    disconnect(cache);
     free(cache->directory);
     free(cache->path);
     free(cache);

@@ -89,12 +89,6 @@ store *store_open(const char *directory);
 /* Accepts NULL. */
 void store_close(store *cache);
 
-/* Disposes of a handle in the child of a fork, leaving its connection unclosed as SQLite requires.
- * The child may then open its own. SQLite keeps mutexes and a table of file locks per process, so
- * no thread may be inside a store call at the fork: a pthread_atfork() handler must wait for that.
- * Accepts NULL. */
-void store_abandon(store *cache);
-
 /* Why the latest call failed, naming the file. Valid until the next call. */
 const char *store_error(const store *cache);
 

@@ -82,7 +82,8 @@ static jf_status check_code(const jf_code_op *op) {
 }
 
 /* With the lock. */
-static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_scalar *data) {
+static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_scalar *data,
+                                jf_dtype *data_types) {
     for (int k = 0; k < op->input_count; k++) {
         const var *x = resolve(op->inputs[k]);
         if (!x)
@@ -99,6 +100,7 @@ static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_sc
         if (x->dtype == JF_UINT64)
             return fail(JF_ERROR_OVERFLOW, "code: datum %d is out of range for int64", k);
         data[k] = x->weak;
+        data_types[k] = x->dtype == JF_FLOAT64 ? JF_FLOAT64 : JF_INT64;
     }
     return JF_OK;
 }
@@ -108,9 +110,7 @@ static jf_status compile_code(const jf_code_op *op, weak_scalar *data, char **ke
     jf_dtype data_types[MAX_DATA];
     TRY(check_code(op));
     enter();
-    TRY(leave(read_arguments(op, types, data)));
-    for (int k = 0; k < op->data_count; k++)
-        data_types[k] = data[k].dtype == JF_FLOAT64 ? JF_FLOAT64 : JF_INT64;
+    TRY(leave(read_arguments(op, types, data, data_types)));
     TRY(user_code_key(op, types, data_types, key));
     jf_status status = kernel_prepare(*key, 1);
     if (status == JF_ERROR_COMPILE)

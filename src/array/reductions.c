@@ -51,7 +51,7 @@ static bool is_small_window(const node *values, uint64_t axes, int64_t length) {
     int long_axes = 0;
     for (int axis = 0; axis < values->rank; axis++)
         long_axes += has_axis(axes, axis) && values->shape[axis] > 1;
-    return long_axes > 1 && length <= REDUCE_CHAINS && values->size / length >= MANY_WINDOWS &&
+    return long_axes > 1 && length <= REDUCE_CHAINS && values->size >= length * MANY_WINDOWS &&
            values->depth <= WINDOW_DEPTH;
 }
 

@@ -65,7 +65,7 @@ var *array_reindex(const var *x, const jf_index_map *map, var *const *extras,
                          .x_shape = x->map.shape,
                          .extra_count = map->extra_count,
                          .extras = extras};
-    mapping found;
+    mapping found = {0};
     node *fill = node_as("reindex", overflow_value, x->dtype), *result = NULL;
     if (fill && work_out(&space, map, &found) == JF_OK)
         result = test_select(found.counted,
@@ -202,7 +202,7 @@ var *array_reindex_reduce(const var *y, jf_combiner combiner, const jf_index_map
                          .shape = y->map.shape, .x_rank = map->ndim,
                          .x_shape = map->shape, .extra_count = map->extra_count,
                          .extras = extras};
-    mapping found;
+    mapping found = {0};
     node *result = NULL;
     if (work_out(&space, map, &found) == JF_OK)
         result = combine(&space, &found, reducer_for(combiner, y->dtype), var_node(y));

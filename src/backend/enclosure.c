@@ -8,6 +8,7 @@
 #include "backend/enclosure.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #include <errno.h>
 #include <fenv.h>
@@ -382,14 +383,4 @@ jf_status enclosure_run(enclosure_job *job) {
     return status;
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, after_fork, after_fork);
-}
+HOLD_ACROSS_FORK(lock)

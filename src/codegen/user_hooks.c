@@ -3,6 +3,7 @@
 #include "codegen/user_internal.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -78,14 +79,4 @@ jf_status user_list_hooks(jfpp_hook **hooks, size_t *count) {
     return *hooks ? JF_OK : fail_memory();
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, after_fork, after_fork);
-}
+HOLD_ACROSS_FORK(lock)

@@ -23,13 +23,11 @@ typedef struct grouping {
     bool needs_slabs; /* some stage does more than finish a result */
 } grouping;
 
+/* Of two positive numbers. */
 static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
+    for (int64_t rest; (rest = a % b); b = rest)
         a = b;
-        b = rest;
-    }
-    return a;
+    return b;
 }
 
 static int64_t slabs_of(const stage *s) {
@@ -142,12 +140,12 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
     for (int k = 0; k < count; k++) {
         int output = k - call->input_count;
         node *n = output < 0 ? call->inputs[k] : record->outputs[output];
+        int64_t bytes = output < 0 ? node_bytes(call->inputs[k]) : record->output_bytes[output];
         s->accesses[k] = (stage_access){.array = k,
                                         .item = n ? dtypes[n->dtype].size : 1,
                                         .writes = output >= 0,
                                         .offset = output < 0 ? record->input_offsets[k] : 0};
-        g->arrays[k] = (group_array){n ? node_retain(n) : NULL,
-                                     output < 0 ? node_bytes(n) : record->output_bytes[output],
+        g->arrays[k] = (group_array){n ? node_retain(n) : NULL, bytes,
                                      output < 0 ? ROLE_INPUT : ROLE_OUTPUT, NO_ARRAY};
     }
     return JF_OK;

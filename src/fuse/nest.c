@@ -141,7 +141,8 @@ static void merge_axes(const draft *from, stage *made, int64_t *table, int rows,
         for (int64_t *row = table; row < table + (ptrdiff_t)rows * width; row += width)
             row[last] = row[axis];
     }
-    bool lacks[] = {made->reduced == (1ULL << made->rank) - 1, from->reduces && !made->reduced};
+    bool lacks[] = {__builtin_popcountll(made->reduced) == made->rank,
+                    from->reduces && !made->reduced};
     for (int reduced = 0; reduced < 2; reduced++) {
         if (!lacks[reduced])
             continue;

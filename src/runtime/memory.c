@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/numbers.h"
 #include "runtime/settings.h"
 
@@ -40,17 +41,7 @@ static int pool_count;
 static size_t live, peak, pooled;
 static unsigned next_colour;
 
-static void lock_pool(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void unlock_pool(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void guard_against_fork(void) {
-    pthread_atfork(lock_pool, unlock_pool, unlock_pool);
-}
+HOLD_ACROSS_FORK(lock)
 
 /* Eight sizes to each doubling, so that nearly equal requests share blocks. */
 static size_t size_class(size_t bytes) {
@@ -114,7 +105,7 @@ static header *find_block(size_t bytes, size_t room) {
 char *memory_take(size_t bytes) {
     size_t limit = settings_memory_limit();
     size_t rounded = bytes < INT64_MAX / 2 ? size_class(bytes) : INT64_MAX / 2;
-    lock_pool();
+    pthread_mutex_lock(&lock);
     size_t was_live = live;
     bool allowed = live + rounded <= limit;
     header *block = allowed ? find_block(rounded, limit - live - rounded) : NULL;
@@ -122,7 +113,7 @@ char *memory_take(size_t bytes) {
         live += rounded;
         peak = live > peak ? live : peak;
     }
-    unlock_pool();
+    pthread_mutex_unlock(&lock);
     if (block)
         return (char *)(block + 1);
     if (allowed)
@@ -138,7 +129,7 @@ void memory_give(void *data) {
     if (!data)
         return;
     header *block = (header *)data - 1;
-    lock_pool();
+    pthread_mutex_lock(&lock);
     live -= block->bytes;
     if (block->mapped) {
         shrink_pool(peak - block->bytes, MAX_POOLED_BLOCKS - 1);
@@ -147,19 +138,19 @@ void memory_give(void *data) {
     } else {
         free(block);
     }
-    unlock_pool();
+    pthread_mutex_unlock(&lock);
 }
 
 void memory_trim(void) {
-    lock_pool();
+    pthread_mutex_lock(&lock);
     shrink_pool(0, 0);
-    unlock_pool();
+    pthread_mutex_unlock(&lock);
 }
 
 void memory_count(jf_statistics *statistics) {
-    lock_pool();
+    pthread_mutex_lock(&lock);
     statistics->bytes_live = live;
     statistics->bytes_peak = peak;
     statistics->bytes_pooled = pooled;
-    unlock_pool();
+    pthread_mutex_unlock(&lock);
 }

@@ -1,6 +1,8 @@
 /* Interns profiles, and remembers which one the present settings give. */
 #include "runtime/profile.h"
 
+#include "base/fork.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -63,14 +65,4 @@ const profile *profile_current(void) {
     return known && known->generation == settings_generation() ? &known->view : refresh();
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, after_fork, after_fork);
-}
+HOLD_ACROSS_FORK(lock)

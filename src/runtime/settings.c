@@ -4,6 +4,7 @@
 
 #include "backend/cpu.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "store.h"
 
 #include <pthread.h>
@@ -301,14 +302,4 @@ const setting_description *settings_describe(int index) {
     return index >= 0 && index < COUNT(table) ? &table[index].description : NULL;
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(before_fork, after_fork, after_fork);
-}
+HOLD_ACROSS_FORK(lock)

@@ -168,10 +168,7 @@ static void follows_a_cache_that_is_deleted_and_made_again(void) {
     store_close(writer);
 }
 
-static store *inherited;
-
-static void abandon_and_put(int number) {
-    store_abandon(inherited);
+static void open_and_put(int number) {
     store *cache = store_open(directory);
     CHECK(rows_of(cache, 0) == 1);
     CHECK(put(cache, number, "tcc") == STORE_OK);
@@ -179,12 +176,12 @@ static void abandon_and_put(int number) {
 }
 
 static void both_sides_of_a_fork_carry_on(void) {
-    inherited = store_open(directory);
-    CHECK(put(inherited, 0, "tcc") == STORE_OK);
-    CHECK(wait_for(start_child(abandon_and_put, 1)) == 0);
-    CHECK(rows_of(inherited, 1) == 1);
-    CHECK(put(inherited, 2, "tcc") == STORE_OK);
-    store_close(inherited);
+    fill(1);
+    CHECK(wait_for(start_child(open_and_put, 1)) == 0);
+    store *cache = store_open(directory);
+    CHECK(rows_of(cache, 1) == 1);
+    CHECK(put(cache, 2, "tcc") == STORE_OK);
+    store_close(cache);
 }
 
 int main(void) {
