@@ -86,7 +86,8 @@ bool store_parse_size(const char *text, int64_t *bytes);
  * NULL means no memory. */
 store *store_open(const char *directory);
 
-/* Accepts NULL. */
+/* Accepts NULL. SQLite keeps mutexes and a table of file locks per process, so every handle must be
+ * closed before a fork. */
 void store_close(store *cache);
 
 /* Why the latest call failed, naming the file. Valid until the next call. */

@@ -10,4 +10,5 @@ scalar_templates = files(
   'generic_integer.jf',
   'math.jf',
   'prelude.jf',
+  'strict.jf',
 )

@@ -17,12 +17,37 @@ static bool is_elementwise(const node *n) {
     return n->kind == NODE_OP || n->kind == NODE_CAST;
 }
 
-/* Whether `n` is a tree of at most `*budget` ops over values that would be in memory anyway. */
-static bool is_small_formula(const node *n, int *budget) {
-    if (n->kind == NODE_VIEW)
-        return n->inputs[0]->kind != NODE_VIEW && !is_elementwise(n->inputs[0]);
-    if (!is_elementwise(n))
+/* The map from a view to one coordinate of its input, if that is affine. Fills `strides`. */
+static bool find_coordinate(node *view, int axis, layout *coordinate, int64_t *strides) {
+    const node *input = view->inputs[0];
+    int64_t unit[JF_MAX_DIMS] = {0};
+    unit[axis] = 1;
+    layout map = node_layout(view);
+    *coordinate = (layout){view->rank, view->shape, strides, 0};
+    return layout_compose(&map, &(layout){input->rank, input->shape, unit, 0}, coordinate,
+                          &(axis_split){0});
+}
+
+static bool has_affine_coordinates(node *view) {
+    int64_t strides[JF_MAX_DIMS];
+    for (int axis = 0; axis < view->inputs[0]->rank; axis++)
+        if (!find_coordinate(view, axis, &(layout){0}, strides))
+            return false;
+    return true;
+}
+
+static bool views_a_formula(const node *n) {
+    return n->kind == NODE_VIEW &&
+           (n->inputs[0]->kind == NODE_VIEW || is_elementwise(n->inputs[0]));
+}
+
+/* Whether `n` is a tree of at most `*budget` ops and views over values that would be in memory
+ * anyway. A user's op is not moved through, since it must see no element that is out of range. */
+static bool is_small_formula(node *n, int *budget) {
+    if (!is_elementwise(n) && !views_a_formula(n))
         return n->kind != NODE_WINDOW && n->kind != NODE_GATHER && n->kind != NODE_USER;
+    if (n->kind == NODE_VIEW && !has_affine_coordinates(n))
+        return false;
     if (--*budget < 0)
         return false;
     for (int k = 0; k < n->input_count; k++)
@@ -51,6 +76,17 @@ static node *read_whole(index_space *space, node *n, const index_value *indexes,
 
 /* `end` is just past the last index, since operands broadcast from the last axis. */
 static node *read_formula(index_space *space, node *n, const index_value *end, index_test within) {
+    if (views_a_formula(n)) {
+        int rank = n->inputs[0]->rank;
+        index_value *inner = arena_take(&space->memory, rank, sizeof *inner);
+        for (int axis = 0; inner && axis < rank; axis++) {
+            int64_t strides[JF_MAX_DIMS];
+            layout coordinate;
+            find_coordinate(n, axis, &coordinate, strides);
+            inner[axis] = index_flatten(space, end - n->rank, &coordinate);
+        }
+        return inner ? read_formula(space, n->inputs[0], inner + rank, within) : NULL;
+    }
     if (!is_elementwise(n))
         return read_whole(space, n, end - n->rank, within);
     node *inputs[MAX_ARITY];

@@ -34,7 +34,8 @@ static jf_status work_out(index_space *space, const jf_index_map *map, mapping *
         (map->index_count && !map->indexes))
         return fail(JF_ERROR_VALUE, "%s: the indexes or the conditions are not a list", name);
     for (int k = 0; k < space->extra_count; k++)
-        if (dtype_is_float(space->extras[k]->dtype))
+        if (dtype_is_float(space->extras[k]->dtype) &&
+            shape_size(space->extras[k]->map.rank, space->extras[k]->map.shape))
             return fail(JF_ERROR_TYPE, "%s: extra %d is %s, but indexes are integers", name, k,
                         describe(space->extras[k]).text);
     index_test counted = {0};

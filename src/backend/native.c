@@ -34,7 +34,7 @@ static const char *const options[ISA_COUNT] = {
 };
 
 /* -pipe keeps the compiler out of the temporary directory. With -w, any message is an error. */
-#define PLUMBING "-w -pipe -c -x c - -o " CHILD_OUTPUT_PATH
+#define PLUMBING "-w -Wno-return-type -pipe -c -x c - -o " CHILD_OUTPUT_PATH
 
 enum {
     COMMAND_SIZE = 512

@@ -142,6 +142,12 @@ static node *number(node *n) {
     return n;
 }
 
+static void count_as_pinned(node *n, bool pinned) {
+    if (n->orphaned != pinned && n->size)
+        growth_count_orphan(pinned ? node_bytes(n) : -node_bytes(n));
+    n->orphaned = pinned;
+}
+
 static void drop_reference(node *n, node **dead) {
     if (--n->references == 0) {
         unnumber(n);
@@ -161,24 +167,29 @@ void node_release(node *n) {
             drop_reference(n->inputs[k], &dead);
         if (n->kind == NODE_DATA)
             buffer_release(n->buffer);
-        if (n->orphaned)
-            growth_count_orphan(-node_bytes(n));
+        count_as_pinned(n, false);
         free(n);
     }
+}
+
+/* An evaluation will need memory for each of these at once, however cheap they are while pending.
+ */
+static bool awaits_memory(const node *n) {
+    return n->kind == NODE_REDUCE || n->kind == NODE_SCATTER || n->kind == NODE_RESULT;
 }
 
 void node_orphan(node *n) {
     /* A pending update passes its memory on to the next one, unless something else reads it too. */
     bool pinned =
         n->kind == NODE_DATA ? n->references > 1 : n->kind == NODE_UPDATE && n->references > 2;
-    if (pinned && !n->orphaned && n->size) {
-        n->orphaned = true;
-        growth_count_orphan(node_bytes(n));
-    }
+    if (pinned)
+        count_as_pinned(n, true);
 }
 
 void node_settle(node *n, buffer *memory) {
     unnumber(n);
+    if (awaits_memory(n))
+        count_as_pinned(n, false);
     for (int k = 0; k < n->input_count; k++) {
         node_release(n->inputs[k]);
     }
@@ -220,6 +231,7 @@ static void inherit(node *n) {
         n->source_bytes = lesser(n->source_bytes, node_bytes(n));
     if (n->kind == NODE_SCATTER || n->kind == NODE_RESULT)
         n->source_bytes = node_bytes(n);
+    count_as_pinned(n, awaits_memory(n));
     if (n->kind == NODE_VIEW) {
         n->view_link = &n->inputs[0]->first_view;
         if ((n->next_view = *n->view_link))

@@ -48,7 +48,7 @@ typedef struct node {
     uint8_t input_count;
     uint8_t times_computed; /* by evaluations that did not keep it */
     bool numbered;          /* in the table of values */
-    bool orphaned;          /* a var has let go of it, and its memory is counted as pinned */
+    bool orphaned;          /* its memory is counted as pinned by pending nodes */
     bool reads_borrowed;    /* it, or something beneath it when it was made, is borrowed memory */
     uint32_t depth;         /* of the pending nodes beneath; an evaluation may leave it too high */
     uint32_t signature;     /* what the last few nodes on that deepest path do */

@@ -317,3 +317,15 @@ def test_a_hot_kernel_is_promoted_and_a_later_process_compiles_nothing(kind, cac
 def test_no_toolchain_is_needed(kind):
     answer = run_python(INPUT, KERNELS[kind], "report(answer(x))", PATH="")
     assert answer == pytest.approx(ANSWER, rel=1e-10)
+
+
+def test_c_plus_plus_habits_do_not_silently_work_in_int(tier):
+    x = jf.asarray(np.float32([-1.5]))
+    assert_same(jf.code(1, "float32", [x], cpu_src="@out(0) = abs(@in0(0));"), np.float32([1.5]))
+    with pytest.raises(RuntimeError, match=r"(?s)cpu_src:2.*auto"):
+        jf.code(1, "float32", [x], cpu_src="\nauto a = @in0(0); @out(0) = a;")
+
+
+def test_a_cast_through_int_gives_a_positive_zero(tier):
+    x = jf.asarray(np.float32([-0.5]))
+    assert_same(jf.code(1, "float32", [x], cpu_src="@out(0) = (int)@in0(0);"), np.float32([0]))

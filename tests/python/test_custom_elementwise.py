@@ -189,3 +189,10 @@ def test_a_bare_name_is_one_input_and_gradients_are_counted():
     assert_same(twice([4]), np.array([8]))
     with pytest.raises(ValueError, match="each of 2 inputs, not 1"):
         jf.elementwise("product", ["a", "b"], "@a * @b", grads=["@b"])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("expression", ["(int)@x", "0.0 - (int)(@x > 5)"])
+def test_an_integer_zero_becomes_a_positive_zero(tier, dtype, expression):
+    result = jf.elementwise("zero", ["x"], expression)(np.full(100, -0.5, dtype))
+    assert_same(result, np.zeros(100, dtype))

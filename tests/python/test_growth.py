@@ -202,3 +202,14 @@ def test_pending_reads_of_every_version_hold_few_of_them():
         assert [float(s) for s in sums] == [1000.0 * (1000 - i) for i in range(200)]
     """)
     assert stats["bytes_peak"] < 20 * 8e6
+
+
+def test_a_sum_of_many_scatters_holds_few_of_them():
+    stats = measure("""
+        total, ones = jf.zeros(1 << 20, dtype=jf.float32), jf.ones(100, dtype=jf.float32)
+        for k in range(150):
+            where = [jf.arange(100) * k]
+            total = total + jf.reindex_reduce(ones, "add", [1 << 20], ["@e0(i0)"], extras=where)
+        assert float(jf.sum(total)) == 15_000
+    """)
+    assert stats["bytes_peak"] < 160e6

@@ -295,3 +295,16 @@ def test_refusals():
         jf.reindex(x, [2], ["i0", 0.5])
     with pytest.raises(ValueError, match="one of add, multiply, maximum, minimum, not 'mean'"):
         jf.reindex_reduce(x, "mean", [2], ["i0"])
+
+
+@pytest.mark.parametrize(
+    "view", [lambda a: a.T, lambda a: a[1:, ::-2], lambda a: (a[:, 3:] * 2)[::2].T + a[0, 0]]
+)
+def test_padding_fuses_with_a_view_of_a_formula(tier, view):
+    host = np.arange(120.0).reshape(10, 12)
+    want = np.pad(view(host + 1), 1)
+    with counting() as growth:
+        result = jf.reindex(view(jf.asarray(host) + 1), want.shape, ["i0 - 1", "i1 - 1"])
+        jf.eval(result)
+    assert growth["launches"] == 1
+    assert_same(result, want)
