@@ -3,8 +3,8 @@
 
     generate.py WHAT INPUT... OUTPUT
 
-WHAT is a key of WRITERS. Only `embedded` and `primitives` read their inputs; for the others they
-just tell the build when to run again.
+WHAT is a key of WRITERS. Only `embedded`, `expanded` and `primitives` read their inputs; for the
+others they just tell the build when to run again.
 """
 
 import hashlib
@@ -16,8 +16,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import table
-
-KIND_NAMES = {"b": "BOOL", "i": "SIGNED", "u": "UNSIGNED", "f": "FLOAT"}
 
 
 def op_template(op: table.Op) -> str:
@@ -32,7 +30,7 @@ def op_template(op: table.Op) -> str:
             for name, *given in op.uses[kind]
         )
         function = f"INLINE {result} op_{op.name}_@V ({parameters}) {{ return {expression}; }}"
-        text += f"@if({KIND_NAMES[kind]},{needs}\n{function}\n)"
+        text += f"@if(!@strcmp(@K,{kind}),{needs}\n{function}\n)"
     return text
 
 
@@ -138,11 +136,10 @@ def primitive_templates() -> Iterator[tuple[list[str], str]]:
         given = f"name={op.name}, arity={op.arity}, cost={op.cost}, {bools}"
         for dtype in op.dtypes:
             yield [f"{op.name}_{dtype}"], f"elementwise.jf, {given}, {vector(dtype)}"
-    for source in table.DTYPES:
-        for dtype in (other for other in table.DTYPES if other != source):
-            name = f"cast_{source}_{dtype}"
-            given = f"name={name}, FROM_K={source[0]}, FROM={source[1:]}"
-            yield [name], f"cast.jf, {given}, {vector(dtype, int(source[1:]))}"
+    for source, dtype in table.CASTS:
+        name = f"cast_{source}_{dtype}"
+        given = f"name={name}, FROM_K={source[0]}, FROM={source[1:]}"
+        yield [name], f"cast.jf, {given}, {vector(dtype, int(source[1:]))}"
     for reducer in table.reducers():
         for dtype in reducer.dtypes:
             uses = ["rows", "columns", "merge"] + ([] if reducer.paired else ["scatter"])
@@ -153,7 +150,7 @@ def primitive_templates() -> Iterator[tuple[list[str], str]]:
 
 def write_primitives(inputs: list[str]) -> Iterator[str]:
     """Every primitive for one instruction set. Inputs: the jfpp command, X86 and ISA."""
-    jfpp, x86, isa = inputs[:3]
+    jfpp, x86, isa = inputs
     groups = list(primitive_templates())
     functions = sorted(name for names, _ in groups for name in names)
     lines = ['#include "backend/primitives.h"', "@include(vector/prelude.jf)"]
@@ -161,6 +158,16 @@ def write_primitives(inputs: list[str]) -> Iterator[str]:
     lines += ["static const primitive all[] = {"]
     lines += [f'{{"{name}", (primitive_function){name}}},' for name in functions]
     lines += ["};", f"const primitive_set primitives_{isa} = {{all, {len(functions)}}};"]
+    return expand(jfpp, x86, isa, lines)
+
+
+def write_expanded(inputs: list[str]) -> Iterator[str]:
+    """A routine's template for one instruction set. Inputs: those above, and its name."""
+    jfpp, x86, isa, name = inputs
+    return expand(jfpp, x86, isa, [f"@include({name})"])
+
+
+def expand(jfpp: str, x86: str, isa: str, lines: list[str]) -> Iterator[str]:
     definitions = table.names() | {"X86": x86, "ISA": isa}
     with tempfile.TemporaryDirectory() as derived:
         for name, text in derived_templates().items():
@@ -187,6 +194,7 @@ WRITERS: dict[str, Callable[[list[str]], Iterator[str]]] = {
     "lists": write_lists,
     "embedded": write_embedded,
     "primitives": write_primitives,
+    "expanded": write_expanded,
     "python": write_python,
 }
 

@@ -32,6 +32,7 @@ templates = math_templates + scalar_templates + files(
   'vector/convert.jf',
   'vector/convert_body.jf',
   'vector/divide.jf',
+  'vector/half.jf',
   'vector/lane_bits.jf',
   'vector/memory.jf',
   'vector/memory_bool.jf',
@@ -69,26 +70,38 @@ avx2_args = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
 avx512_args = avx2_args + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq']
 isa_args = x86 ? [[], avx2_args, avx512_args] : [[]]
 
+# Routines' loops are expanded at build time alone. Each entry names a template, from this folder,
+# and lists the files of its own that it is made of.
+routine_templates = {}
+subdir('order')
+subdir('products')
+
 primitive_libraries = []
 foreach isa : range(isa_args.length())
-  source = custom_target(
+  target = [jfpp_program, x86 ? '1' : '0', isa.to_string()]
+  sources = [custom_target(
     output: 'primitives_@0@.c'.format(isa),
-    command: [
-      ops_generator, 'primitives', jfpp_program, x86 ? '1' : '0', isa.to_string(), '@OUTPUT@',
-    ],
+    command: [ops_generator, 'primitives', target, '@OUTPUT@'],
     depend_files: templates + elementwise_table,
-  )
+  )]
+  foreach name, own_files : routine_templates
+    sources += custom_target(
+      output: '@0@_@1@.c'.format(name.underscorify(), isa),
+      command: [ops_generator, 'expanded', target, name, '@OUTPUT@'],
+      depend_files: templates + elementwise_table + own_files,
+    )
+  endforeach
   # The flags after the ISA's keep results exact, whatever the user's CFLAGS say. UBSan stays out
   # because kernels load from any address and carry positions in pointers.
   primitive_libraries += static_library(
     'primitives_@0@'.format(isa),
-    source,
+    sources,
     c_args: isa_args[isa] + [
       '-fno-fast-math', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', '-fwrapv',
       '-fno-strict-aliasing', '-fno-sanitize=undefined', '-fno-stack-protector',
       '-Wno-unused-parameter', '-Wno-missing-field-initializers',
     ] + cc.get_supported_arguments('-Wno-tautological-compare', '-Wno-psabi'),
-    include_directories: [src_include, ops_include],
+    include_directories: [public_include, src_include, ops_include],
     override_options: ['optimization=2', 'debug=false', 'c_std=gnu11'],
     gnu_symbol_visibility: 'hidden',
     pic: true,

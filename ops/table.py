@@ -6,8 +6,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent
 
-# In the order of jf_dtype. The letter is the kind.
-DTYPES = ["b8", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
+# In the order of jf_dtype. The letter is the kind. Kernels only move halves and cast them, and
+# know no complex numbers.
+WHOLE_DTYPES = ["b8", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"]
+HALVES = ["h16", "g16"]
+DTYPES = WHOLE_DTYPES + HALVES
+CASTS = [(a, b) for a in WHOLE_DTYPES for b in WHOLE_DTYPES if a != b]
+CASTS += [cast for half in HALVES for cast in ((half, "f32"), ("f32", half), ("f64", half))]
 
 # For each kind, the fields that may hold its expression; the first one present counts.
 FIELDS = {
@@ -15,6 +20,8 @@ FIELDS = {
     "i": ["signed", "integer", "number", "any"],
     "u": ["unsigned", "integer", "number", "any"],
     "f": ["float", "number", "any"],
+    "h": ["half"],
+    "g": ["half"],
 }
 
 
@@ -85,7 +92,7 @@ def reducers() -> list[Reducer]:
             identity=entry["identity"],
             combine=entry.get("combine", ""),
             loses=entry.get("loses", ""),
-            dtypes=entry.get("dtypes", " ".join(DTYPES[1:])).split(),
+            dtypes=entry.get("dtypes", " ".join(WHOLE_DTYPES[1:])).split(),
         )
         for entry in sections("reductions.ini")
     ]

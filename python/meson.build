@@ -1,22 +1,11 @@
 python = import('python').find_installation(pure: false)
 package_directory = python.get_install_dir() / 'jitfuse'
 
-python.install_sources(
-  'jitfuse/__init__.py',
-  'jitfuse/_array.py',
-  'jitfuse/_creation.py',
-  'jitfuse/_custom.py',
-  'jitfuse/_dtypes.py',
-  'jitfuse/_exchange.py',
-  'jitfuse/_library.py',
-  'jitfuse/_loans.py',
-  'jitfuse/_manipulation.py',
-  'jitfuse/_reductions.py',
-  'jitfuse/_runtime.py',
-  'jitfuse/_subscripts.py',
-  'jitfuse/_templates.py',
-  'jitfuse/py.typed',
-  subdir: 'jitfuse',
+install_subdir(
+  'jitfuse',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__'],
 )
 
 custom_target(

@@ -1,13 +1,16 @@
 core_sources = base_sources + codegen_sources + files(
   'api/boundary.c',
+  'api/compose.c',
   'api/custom.c',
   'api/data.c',
   'api/functions.c',
   'api/handles.c',
   'api/inspect.c',
   'api/runtime.c',
+  'array/assign.c',
   'array/checks.c',
   'array/code.c',
+  'array/complex.c',
   'array/creation.c',
   'array/elementwise.c',
   'array/index.c',
@@ -15,6 +18,7 @@ core_sources = base_sources + codegen_sources + files(
   'array/index_read.c',
   'array/reductions.c',
   'array/reindex.c',
+  'array/routines.c',
   'array/var.c',
   'array/views.c',
   'array/weak.c',
@@ -39,6 +43,11 @@ core_sources = base_sources + codegen_sources + files(
 
 subdir('backend')
 core_deps = backend_deps
+
+# The library's areas. Each adds to core_sources, and may add to core_deps.
+foreach area : ['complex', 'compose', 'exchange', 'indexing', 'order', 'products', 'random']
+  subdir(area)
+endforeach
 
 # Everything, with its internal names still visible to whatever links it.
 jitfuse_core = static_library(

@@ -3,6 +3,10 @@ tests_include = include_directories('.')
 subdir('backend')
 subdir('cache')
 subdir('core')
+
+foreach area : ['complex', 'compose', 'exchange', 'indexing', 'order', 'products', 'random']
+  subdir(area)
+endforeach
 subdir('math')
 subdir('preproc')
 subdir('user')

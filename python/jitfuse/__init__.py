@@ -5,24 +5,26 @@ Names follow the Python array API standard. Defaults and promotion follow NumPy 
 
 from math import e, inf, nan, pi
 
-from . import _elementwise
-from ._array import Array
-from ._creation import (
-    arange,
-    asarray,
-    astype,
-    empty,
-    empty_like,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
+from . import (
+    _creation,
+    _elementwise,
+    _files,
+    _indexing,
+    _manipulation,
+    _products,
+    _reductions,
+    _sorting,
+    random,
 )
+from ._array import Array
+from ._creation import *  # noqa: F403
 from ._custom import code, elementwise, reindex, reindex_reduce
 from ._dtypes import (
     DType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
     float32,
     float64,
     int8,
@@ -36,18 +38,15 @@ from ._dtypes import (
 )
 from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
+from ._files import *  # noqa: F403
+from ._indexing import *  # noqa: F403
 from ._library import AxisError, TemplateError
 from ._library import version as __version__
-from ._manipulation import (
-    broadcast_to,
-    expand_dims,
-    matrix_transpose,
-    permute_dims,
-    reshape,
-    squeeze,
-)
-from ._reductions import all, any, argmax, argmin, max, mean, min, prod, sum
+from ._manipulation import *  # noqa: F403
+from ._products import *  # noqa: F403
+from ._reductions import *  # noqa: F403
 from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
+from ._sorting import *  # noqa: F403
 from ._templates import preprocess
 
 newaxis = None
@@ -58,58 +57,44 @@ __all__ = [
     "DType",
     "TemplateError",
     "__version__",
-    "all",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "asarray",
-    "astype",
+    "bfloat16",
     "bool",
-    "broadcast_to",
     "code",
+    "complex64",
+    "complex128",
     "e",
     "elementwise",
-    "empty",
-    "empty_like",
     "eval",
-    "expand_dims",
+    "float16",
     "float32",
     "float64",
-    "full",
-    "full_like",
     "get_option",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
-    "matrix_transpose",
-    "max",
-    "mean",
-    "min",
     "nan",
     "newaxis",
-    "ones",
-    "ones_like",
-    "permute_dims",
     "pi",
     "preprocess",
-    "prod",
+    "random",
     "reindex",
     "reindex_reduce",
-    "reshape",
     "set_option",
-    "squeeze",
     "stats",
-    "sum",
     "trim",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
     "wait_compiles",
-    "zeros",
-    "zeros_like",
 ]
+__all__ += _creation.__all__
 __all__ += _elementwise.__all__
+__all__ += _files.__all__
+__all__ += _indexing.__all__
+__all__ += _manipulation.__all__
+__all__ += _products.__all__
+__all__ += _reductions.__all__
+__all__ += _sorting.__all__

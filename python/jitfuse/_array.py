@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
-Operand: TypeAlias = "Array | bool | int | float | NDArray[Any] | np.generic | Sequence[Any]"
+Operand: TypeAlias = (
+    "Array | bool | int | float | complex | NDArray[Any] | np.generic | Sequence[Any]"
+)
 _Operator: TypeAlias = "Callable[[Array, Operand], Array]"
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
@@ -53,11 +55,11 @@ def own(handle: int, from_op: bool = False) -> Array:
 
 def is_python_number(value: object) -> bool:
     """np.float64 is a subclass of float, but has a dtype of its own."""
-    return isinstance(value, int | float) and not hasattr(value, "dtype")
+    return isinstance(value, int | float | complex) and not hasattr(value, "dtype")
 
 
 def _is_operand(value: object) -> bool:
-    known = isinstance(value, Array | int | float | list | tuple)
+    known = isinstance(value, Array | int | float | complex | list | tuple)
     return known or hasattr(type(value), "__array_interface__")
 
 
@@ -65,11 +67,13 @@ def _is_huge(value: object) -> bool:
     return isinstance(value, int) and not INT64_MIN <= value <= UINT64_MAX
 
 
-def _weak(value: float) -> Array:
+def _weak(value: complex) -> Array:
     if isinstance(value, bool):
         return own(c.jf_bool(value))
     if isinstance(value, float):
         return own(c.jf_real(value))
+    if not isinstance(value, int):
+        return own(c.jf_complex(value.real, value.imag))
     if _is_huge(value):
         raise OverflowError(f"a Python integer of {value.bit_length()} bits fits no integer dtype")
     return own(c.jf_int(value) if value <= INT64_MAX else c.jf_uint(value))

@@ -11,6 +11,20 @@ from ._array import Array, Operand, as_array, as_operand, own, viewable
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
 from ._library import Integers
 
+__all__ = [
+    "arange",
+    "asarray",
+    "astype",
+    "empty",
+    "empty_like",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
 
 def _check_device(device: str | None) -> None:
     if device not in (None, "cpu", "cpu:0"):

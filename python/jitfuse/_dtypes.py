@@ -59,10 +59,15 @@ uint32 = DType("uint32", 7, "u", 4, "I")
 uint64 = DType("uint64", 8, "u", 8, "Q")
 float32 = DType("float32", 9, "f", 4, "f")
 float64 = DType("float64", 10, "f", 8, "d")
+float16 = DType("float16", 11, "f", 2, "e")
+bfloat16 = DType("bfloat16", 12, "f", 2, "H")
+complex64 = DType("complex64", 13, "c", 8, "ff")
+complex128 = DType("complex128", 14, "c", 16, "dd")
 
 BY_CODE = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64)
-_BY_LAYOUT = {(dtype.kind, dtype.itemsize): dtype for dtype in BY_CODE}
-_BY_SPELLING: dict[object, DType] = {bool: bool_, int: int64, float: float64}
+BY_CODE += (float16, bfloat16, complex64, complex128)
+_BY_LAYOUT = {(dtype.kind, dtype.itemsize): dtype for dtype in BY_CODE if dtype is not bfloat16}
+_BY_SPELLING: dict[object, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 _BY_SPELLING.update((dtype.name, dtype) for dtype in BY_CODE)
 
 
@@ -86,4 +91,4 @@ def resolve(spelling: Any) -> DType:
 
 def casts_within_kind(source: DType, target: DType) -> bool:
     """NumPy's "same_kind" rule."""
-    return "buif".index(source.kind) <= "buif".index(target.kind)
+    return "buifc".index(source.kind) <= "buifc".index(target.kind)

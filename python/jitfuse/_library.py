@@ -43,6 +43,7 @@ jf_bool = declare("jf_bool", _VAR, c_bool)
 jf_int = declare("jf_int", _VAR, c_int64)
 jf_uint = declare("jf_uint", _VAR, c_uint64)
 jf_real = declare("jf_real", _VAR, c_double)
+jf_complex = declare("jf_complex", _VAR, c_double, c_double)
 jf_asarray = declare("jf_asarray", _VAR, c_void_p, c_int, *_LIST)
 jf_borrow = declare("jf_borrow", _VAR, c_void_p, c_int, *_LIST, c_void_p, c_void_p, c_void_p)
 jf_full = declare("jf_full", _VAR, _VAR, c_int, *_LIST)
@@ -111,6 +112,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     7: MemoryError,
     8: RuntimeError,
     9: TemplateError,
+    10: OSError,
 }
 
 

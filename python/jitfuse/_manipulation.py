@@ -9,6 +9,8 @@ from . import _library as c
 from ._array import Array, Operand, as_array, own, viewable
 from ._library import AxisError, Integers
 
+__all__ = ["broadcast_to", "expand_dims", "matrix_transpose", "permute_dims", "reshape", "squeeze"]
+
 
 def reshape(x: Operand, /, shape: Integers) -> Array:
     """`x` in another shape, of which one extent may be -1. A view where NumPy's would be."""

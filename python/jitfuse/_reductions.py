@@ -8,6 +8,8 @@ from ._creation import astype
 from ._dtypes import DTypeLike
 from ._library import Integers
 
+__all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+
 
 def _reduce(
     name: str, x: Operand, axis: Integers | None, keepdims: bool, dtype: DTypeLike | None = None

@@ -12,7 +12,7 @@ Key = Subscript | tuple[Subscript, ...]
 
 _INDEX, _SLICE, _NEW_AXIS, _ELLIPSIS = range(4)
 _NONE = INT64_MIN
-_LAYOUT = struct.Struct("iqqq")
+_LAYOUT = struct.Struct("iqqqQ")
 
 
 def _bound(value: SupportsIndex | None) -> int:
@@ -37,12 +37,12 @@ def _position(item: Any) -> int:
 
 def _pack(item: Subscript) -> bytes:
     if isinstance(item, slice):
-        return _LAYOUT.pack(_SLICE, _bound(item.start), _bound(item.stop), _bound(item.step))
+        return _LAYOUT.pack(_SLICE, _bound(item.start), _bound(item.stop), _bound(item.step), 0)
     if item is None:
-        return _LAYOUT.pack(_NEW_AXIS, 0, 0, 0)
+        return _LAYOUT.pack(_NEW_AXIS, 0, 0, 0, 0)
     if item is ...:
-        return _LAYOUT.pack(_ELLIPSIS, 0, 0, 0)
-    return _LAYOUT.pack(_INDEX, _position(item), 0, 0)
+        return _LAYOUT.pack(_ELLIPSIS, 0, 0, 0, 0)
+    return _LAYOUT.pack(_INDEX, _position(item), 0, 0, 0)
 
 
 def items_of(key: Key) -> tuple[Subscript, ...]:

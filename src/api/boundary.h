@@ -18,6 +18,12 @@ jf_var leave_with(var *result);
 /* Evaluates what `x` points at, if the graph beneath it has grown enough. It may drop the lock. */
 void cut_if_due(const var *x);
 
+/* A function's whole body: gives `result`, with the var of the handle `x` as `v`. */
+#define WITH_VAR(x, result)                                                                        \
+    enter();                                                                                       \
+    const var *v = resolve(x);                                                                     \
+    return leave_with(v ? (result) : NULL)
+
 /* The rest need the lock. */
 
 /* NULL, with the error recorded, unless `handle` is live. */
@@ -29,6 +35,9 @@ jf_status reserve_handles(int count);
 
 /* Takes over `x`. */
 jf_var handle_for(var *x);
+
+/* Gives a live handle to whatever lies around an open scope: another scope, or the caller. */
+void move_outside(jf_var handle, jf_scope scope);
 
 /* The value that carries this thread's latest failure. */
 jf_var error_value(void);

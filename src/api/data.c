@@ -24,11 +24,13 @@ jf_var jf_asarray(const void *data, jf_dtype dtype, int ndim, const int64_t *sha
         memcpy(copy, data, bytes);
     enter();
     if (!copy)
-        return leave_with(valid && !bytes ? var_from(node_empty(dtype, ndim, shape)) : NULL);
-    node *n = node_data(dtype, ndim, shape, &(buffer){copy, memory_give, copy, false, 0, NULL});
+        return leave_with(valid && !bytes ? array_constant(0, dtype, ndim, shape) : NULL);
+    storage form = storage_for(dtype, ndim, shape);
+    node *n = node_data(form.dtype, form.rank, form.shape,
+                        &(buffer){copy, memory_give, copy, false, 0, NULL});
     if (!n)
         memory_give(copy);
-    return leave_with(var_from(n));
+    return leave_with(var_typed(n, dtype, ndim, shape));
 }
 
 jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
@@ -83,6 +85,7 @@ static var *take_snapshot(var *x) {
     var_free(whole);
     if (!snapshot)
         return NULL;
+    snapshot->dtype = x->dtype;
     snapshot->read_only = true;
     if (evaluate(&snapshot->cell->node, 1, false) == JF_OK)
         return snapshot;
@@ -91,7 +94,7 @@ static var *take_snapshot(var *x) {
 }
 
 static size_t bytes_of(const var *x) {
-    return shape_size(x->map.rank, x->map.shape) * dtypes[x->dtype].size;
+    return var_bytes(x);
 }
 
 jf_status jf_read(jf_var x, void *out, size_t size) {

@@ -1,17 +1,11 @@
 /* The public functions that only build the graph. Each hands its vars to array/. */
 #include "api/boundary.h"
-#include "array/array.h"
+#include "api/compose.h"
 #include "base/error.h"
 #include "runtime/executor.h"
 
 /* A public op of the table that jitfuse.h does not declare fails the build. */
 #pragma GCC diagnostic error "-Wmissing-prototypes"
-
-/* Calls `result` with the var of the handle `x` as `v`. */
-#define WITH_VAR(x, result)                                                                        \
-    enter();                                                                                       \
-    const var *v = resolve(x);                                                                     \
-    return leave_with(v ? (result) : NULL)
 
 static jf_var weak(weak_scalar value) {
     enter();
@@ -34,6 +28,10 @@ jf_var jf_real(double value) {
     return weak((weak_scalar){JF_FLOAT64, .real = value});
 }
 
+jf_var jf_complex(double real, double imag) {
+    return weak((weak_scalar){JF_COMPLEX128, .real = real, .imag = imag});
+}
+
 jf_var jf_full(jf_var value, jf_dtype dtype, int ndim, const int64_t *shape) {
     WITH_VAR(value, array_full(v, dtype, ndim, shape));
 }
@@ -42,7 +40,7 @@ static jf_var filled(const char *name, double value, jf_dtype dtype, int ndim,
                      const int64_t *shape) {
     enter();
     bool valid = check_shape(name, dtype, ndim, shape) == JF_OK;
-    return leave_with(valid ? var_from(constant(dtype, value, ndim, shape)) : NULL);
+    return leave_with(valid ? array_constant(value, dtype, ndim, shape) : NULL);
 }
 
 jf_var jf_zeros(jf_dtype dtype, int ndim, const int64_t *shape) {
@@ -68,13 +66,6 @@ jf_var jf_astype(jf_var x, jf_dtype dtype) {
     WITH_VAR(x, array_astype(v, dtype));
 }
 
-static jf_var elementwise(op_code op, const jf_var *handles) {
-    var *operands[MAX_ARITY];
-    enter();
-    bool live = resolve_all(handles, ops[op].arity, operands);
-    return leave_with(live ? array_elementwise(op, operands) : NULL);
-}
-
 #define PARAMETERS_1 jf_var a
 #define PARAMETERS_2 jf_var a, jf_var b
 #define PARAMETERS_3 jf_var a, jf_var b, jf_var c
@@ -83,12 +74,22 @@ static jf_var elementwise(op_code op, const jf_var *handles) {
 #define ARGUMENTS_3 a, b, c
 #define DEFINE_OP(NAME, name, arity)                                                               \
     jf_var jf_##name(PARAMETERS_##arity) {                                                         \
-        return elementwise(OP_##NAME, (jf_var[]){ARGUMENTS_##arity});                              \
+        return apply_op(OP_##NAME, (jf_var[]){ARGUMENTS_##arity});                                 \
     }
 EACH_PUBLIC_OP(DEFINE_OP)
 
-jf_var jf_index(jf_var x, int count, const jf_subscript *subscripts) {
-    WITH_VAR(x, array_index(v, count, subscripts));
+jf_var jf_make_complex(jf_var real, jf_var imag) {
+    var *v[2];
+    enter();
+    return leave_with(resolve_all((jf_var[]){real, imag}, 2, v) ? array_make_complex(v) : NULL);
+}
+
+jf_var jf_real_part(jf_var x) {
+    WITH_VAR(x, array_part(v, false));
+}
+
+jf_var jf_imag_part(jf_var x) {
+    WITH_VAR(x, array_part(v, true));
 }
 
 jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t step) {
@@ -96,7 +97,11 @@ jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t step) {
 }
 
 jf_var jf_reshape(jf_var x, int ndim, const int64_t *shape) {
-    WITH_VAR(x, array_reshape(v, ndim, shape));
+    WITH_VAR(x, array_reshape(v, ndim, shape, true));
+}
+
+jf_var jf_reshape_view(jf_var x, int ndim, const int64_t *shape) {
+    WITH_VAR(x, array_reshape(v, ndim, shape, false));
 }
 
 jf_var jf_permute_dims(jf_var x, int count, const int64_t *axes) {
@@ -119,8 +124,7 @@ jf_status jf_assign(jf_var target, jf_var value) {
     var *v[2];
     enter();
     const var *before = resolve(target);
-    if (before && !before->read_only &&
-        shape_size(before->map.rank, before->map.shape) < before->cell->node->size)
+    if (before && !before->read_only && var_bytes(before) < node_bytes(before->cell->node))
         detach_small_views(before->cell->node);
     if (!resolve_all((jf_var[]){target, value}, 2, v) || array_assign(v[0], v[1]) != JF_OK)
         return leave(error_status());

@@ -46,7 +46,7 @@ jf_var error_value(void) {
 
 static bool is_error_value(jf_var handle) {
     uint64_t status = handle.id & ((1 << STATUS_BITS) - 1);
-    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_TEMPLATE;
+    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_FILE;
 }
 
 static void pass_on(uint32_t id) {
@@ -125,19 +125,28 @@ static void free_slot(uint32_t index) {
     }
 }
 
+static void join_ring(uint32_t index, uint32_t scope) {
+    if (!scope)
+        return;
+    slots[index].previous = scope;
+    slots[index].next = slots[scope].next;
+    slots[slots[scope].next].previous = index;
+    slots[scope].next = index;
+}
+
+void move_outside(jf_var handle, jf_scope scope) {
+    leave_ring((uint32_t)handle.id);
+    join_ring((uint32_t)handle.id, slots[(uint32_t)scope.id].outer);
+}
+
 jf_var handle_for(var *x) {
-    uint32_t index = take_slot(), scope = innermost_scope;
+    uint32_t index = take_slot();
     if (!index) {
         var_free(x);
         return error_value();
     }
     slots[index].var = x;
-    if (scope) {
-        slots[index].previous = scope;
-        slots[index].next = slots[scope].next;
-        slots[slots[scope].next].previous = index;
-        slots[scope].next = index;
-    }
+    join_ring(index, innermost_scope);
     return (jf_var){id_of(index)};
 }
 

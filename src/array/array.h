@@ -14,12 +14,13 @@ double weak_real(const weak_scalar *value);
 node *weak_node(const char *name, const weak_scalar *value, jf_dtype dtype);
 node *constant(jf_dtype dtype, double value, int rank, const int64_t *shape);
 
-/* The value of an array or a weak scalar, in `dtype`. */
+/* The value of an array or a weak scalar, in a real dtype. */
 node *node_as(const char *name, const var *x, jf_dtype dtype);
 
 /* creation.c */
 
 var *array_borrow(char *data, jf_dtype dtype, const layout *map);
+var *array_constant(double value, jf_dtype dtype, int rank, const int64_t *shape);
 var *array_full(const var *value, jf_dtype dtype, int rank, const int64_t *shape);
 var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype);
 var *array_astype(const var *x, jf_dtype dtype);
@@ -28,6 +29,8 @@ var *array_astype(const var *x, jf_dtype dtype);
 
 var *array_elementwise(op_code op, var *const *operands);
 jf_dtype array_common_type(var *const *operands, int count);
+
+var *array_make_complex(var *const *operands);
 
 /* `expression` is written for the operands' common type. */
 var *array_user_op(const char *name, const char *expression, var *const *operands, int count);
@@ -38,6 +41,20 @@ var *array_user_op(const char *name, const char *expression, var *const *operand
  * caller has checked `op`, and frees the results even after a failure. */
 jf_status array_code(const char *key, const jf_code_op *op, var *const *inputs,
                      const weak_scalar *data, var **results);
+
+/* routines.c */
+
+typedef struct routine_call {
+    const routine *routine;
+    int input_count, output_count; /* each below JF_MAX_CODE_ARRAYS */
+    const jf_code_output *outputs;
+    int argument_count;
+    const int64_t *arguments;
+} routine_call;
+
+/* The caller frees the results even after a failure. */
+jf_status array_routine(const routine_call *call, var *const *inputs, var **results);
+jf_status array_write_with(const routine_call *call, var *target, var *const *inputs);
 
 /* reindex.c */
 
@@ -50,11 +67,16 @@ var *array_reindex_reduce(const var *y, jf_combiner combiner, const jf_index_map
 
 var *array_index(const var *x, int count, const jf_subscript *subscripts);
 var *array_slice(const var *x, int axis, int64_t start, int64_t stop, int64_t step);
-var *array_reshape(const var *x, int rank, const int64_t *shape);
+var *array_reshape(const var *x, int rank, const int64_t *shape, bool may_copy);
+var *array_part(const var *x, bool imaginary);
 var *array_permute_dims(const var *x, int count, const int64_t *axes);
 var *array_expand_dims(const var *x, int axis);
 var *array_squeeze(const var *x, int count, const int64_t *axes);
 var *array_broadcast_to(const var *x, int rank, const int64_t *shape);
+
+/* assign.c */
+
+jf_status check_stretch(const char *name, const var *x, int rank, const int64_t *shape);
 
 /* The value of `x` in `dtype`, stretched to a shape. Leading axes of extent 1 may drop. */
 node *node_stretched(const char *name, const var *x, jf_dtype dtype, int rank,

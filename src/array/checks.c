@@ -21,12 +21,13 @@ description describe_shape(int rank, const int64_t *shape) {
 description describe(const var *x) {
     description said;
     if (x->cell)
-        snprintf(said.text, sizeof said.text, "%.8s %.190s", dtypes[x->dtype].name,
+        snprintf(said.text, sizeof said.text, "%.10s %.188s", dtypes[x->dtype].name,
                  describe_shape(x->map.rank, x->map.shape).text);
     else
-        stpcpy(said.text, x->dtype == JF_BOOL      ? "a bool scalar"
-                          : x->dtype == JF_FLOAT64 ? "a float scalar"
-                                                   : "an integer scalar");
+        stpcpy(said.text, x->dtype == JF_BOOL         ? "a bool scalar"
+                          : x->dtype == JF_COMPLEX128 ? "a complex scalar"
+                          : x->dtype == JF_FLOAT64    ? "a float scalar"
+                                                      : "an integer scalar");
     return said;
 }
 
@@ -50,6 +51,12 @@ jf_status check_shape(const char *name, jf_dtype dtype, int rank, const int64_t 
             return fail(JF_ERROR_VALUE, "%s: the shape %s is too large for an array", name,
                         describe_shape(rank, shape).text);
     }
+    return JF_OK;
+}
+
+jf_status check_writable(const var *target) {
+    if (target->read_only)
+        return fail(JF_ERROR_VALUE, "assign: the target, %s, is read-only", describe(target).text);
     return JF_OK;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -22,7 +23,8 @@ var *array_borrow(char *data, jf_dtype dtype, const layout *map) {
     if (before)
         run.data -= before * dtypes[dtype].size;
     int64_t size = before + after + 1;
-    var *whole = var_from(node_data(dtype, 1, &size, &run));
+    storage form = storage_for(dtype, 1, &size);
+    var *whole = var_typed(node_data(form.dtype, 1, form.shape, &run), dtype, 1, &size);
     var *x = whole ? var_view(whole, &(layout){map->rank, map->shape, map->strides, before}) : NULL;
     var_free(whole);
     if (x)
@@ -30,16 +32,31 @@ var *array_borrow(char *data, jf_dtype dtype, const layout *map) {
     return x;
 }
 
+var *array_constant(double value, jf_dtype dtype, int rank, const int64_t *shape) {
+    node *real = constant(dtype_of_parts(dtype), value, rank, shape);
+    if (!dtype_is_complex(dtype))
+        return var_from(real);
+    return var_from_parts((parts){real, constant(dtype_of_parts(dtype), 0, 0, NULL)}, rank, shape);
+}
+
 var *array_full(const var *value, jf_dtype dtype, int rank, const int64_t *shape) {
     if (check_shape("full", dtype, rank, shape) != JF_OK)
         return NULL;
+    if (dtype_is_complex(dtype))
+        return var_from_parts(parts_stretched("full", value, dtype, rank, shape), rank, shape);
     return var_from(node_own(node_stretched("full", value, dtype, rank, shape)));
 }
 
 var *array_astype(const var *x, jf_dtype dtype) {
     if (check_shape("astype", dtype, 0, NULL) != JF_OK)
         return NULL;
-    return var_from(node_own(node_cast(var_node(x), dtype)));
+    if (dtype == x->dtype)
+        return var_copy(x, x->map.rank, x->map.shape);
+    if (dtype_is_complex(dtype))
+        return var_from_parts(parts_as("astype", x, dtype), x->map.rank, x->map.shape);
+    if (dtype_is_complex(x->dtype))
+        return var_from(node_as("astype", x, dtype));
+    return var_from(node_cast(var_node(x), dtype));
 }
 
 /* start + i * step, in the dtype of `start` and `step`. */
@@ -77,12 +94,17 @@ static int64_t measure_real_range(double start, double stop, double step, weak_s
     return count <= 0 ? underflows : count >= 0x1p63 ? INT64_MAX : (int64_t)ceil(count);
 }
 
+static bool is_real_scalar(const var *x) {
+    return !x->cell && !dtype_is_complex(x->dtype);
+}
+
 var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype) {
     if (check_shape("arange", dtype, 0, NULL) != JF_OK)
         return NULL;
-    if (start->cell || stop->cell || step->cell || dtype == JF_BOOL)
+    if (!is_real_scalar(start) || !is_real_scalar(stop) || !is_real_scalar(step) ||
+        dtype == JF_BOOL)
         return REFUSE(JF_ERROR_TYPE,
-                      "arange: takes three weak scalars, and a dtype other than bool");
+                      "arange: takes three real weak scalars, and a dtype other than bool");
     const weak_scalar *a = &start->weak, *b = &stop->weak, *c = &step->weak;
     weak_scalar second;
     int64_t count =
@@ -95,11 +117,14 @@ var *array_arange(const var *start, const var *stop, const var *step, jf_dtype d
     if (check_shape("arange", dtype, 1, &count) != JF_OK)
         return NULL;
     if (count == 0)
-        return var_from(node_empty(dtype, 1, &count));
+        return array_constant(0, dtype, 1, &count);
 
     /* As in NumPy, the step is the distance between the first two elements, once they are cast. */
-    node *from = weak_node("arange", a, dtype);
-    node *next = from && count > 1 ? weak_node("arange", &second, dtype) : from;
-    node *by = count > 1 ? node_op(OP_SUBTRACT, next, from, NULL) : constant(dtype, 0, 0, NULL);
-    return var_from(progression(count, from, by));
+    jf_dtype real = dtype_of_parts(dtype), wide = dtype_widened(real);
+    node *from = node_cast(weak_node("arange", a, real), wide);
+    node *next = from && count > 1 ? node_cast(weak_node("arange", &second, real), wide) : from;
+    node *by = count > 1 ? node_op(OP_SUBTRACT, next, from, NULL) : constant(wide, 0, 0, NULL);
+    node *range = node_cast(progression(count, from, by), real);
+    return dtype == real ? var_from(range)
+                         : var_from_parts((parts){range, constant(real, 0, 0, NULL)}, 1, &count);
 }

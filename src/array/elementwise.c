@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -41,22 +42,31 @@ static jf_status broadcast(call *c) {
 }
 
 static int category(jf_dtype dtype) {
-    return dtype == JF_BOOL ? 0 : dtype_is_float(dtype) ? 2 : 1;
+    return dtype == JF_BOOL ? 0 : dtype_is_integer(dtype) ? 1 : dtype_is_float(dtype) ? 2 : 3;
+}
+
+/* NumPy gives float16 for bools and bytes, which loses too much to be anybody's wish. */
+static jf_dtype smallest_float(jf_dtype dtype) {
+    return dtype_is_half(dtype) ? dtype : dtype_promote(dtype, JF_FLOAT32);
 }
 
 /* A weak scalar counts only if it is of a higher category than every array. With `floats`, each
  * array counts as the smallest float that holds it. */
 static jf_dtype common_type(var *const *operands, int count, bool floats) {
-    jf_dtype strong = JF_BOOL, promoted = floats ? JF_FLOAT32 : JF_BOOL, weak = JF_BOOL;
+    jf_dtype strong = JF_BOOL, promoted = JF_BOOL, weak = JF_BOOL;
     for (int k = 0; k < count; k++) {
         jf_dtype dtype = operands[k]->dtype;
         if (operands[k]->cell) {
             strong = dtype_promote(strong, dtype);
-            promoted = dtype_promote(promoted, dtype);
+            promoted = dtype_promote(promoted, floats ? smallest_float(dtype) : dtype);
         } else if (category(dtype) > category(weak)) {
             weak = dtype == JF_UINT64 ? JF_INT64 : dtype;
         }
     }
+    if (floats)
+        promoted = smallest_float(promoted);
+    if (dtype_is_complex(weak) && dtype_is_float(strong))
+        return dtype_promote(promoted, JF_COMPLEX64);
     return category(weak) > category(strong) ? dtype_promote(promoted, weak) : promoted;
 }
 
@@ -68,7 +78,7 @@ static jf_dtype working_type(const call *c) {
     case RULE_NUMERIC:
         return common == JF_BOOL ? JF_INT8 : common;
     case RULE_QUOTIENT:
-        return dtype_is_float(common) ? common : JF_FLOAT64;
+        return category(common) > 1 ? common : JF_FLOAT64;
     case RULE_LOGICAL:
         return JF_BOOL;
     default:
@@ -143,6 +153,45 @@ static node *power(const call *c, jf_dtype working) {
                  working);
 }
 
+static var *select_complex(const call *c, jf_dtype working) {
+    node *test = node_as(c->name, c->operands[0], JF_BOOL);
+    parts yes = parts_as(c->name, c->operands[1], working);
+    parts no = parts_as(c->name, c->operands[2], working);
+    parts chosen = {node_op(OP_WHERE, test, yes.re, no.re), node_op(OP_WHERE, test, yes.im, no.im)};
+    return var_from_parts(chosen, c->rank, c->shape);
+}
+
+static bool is_weak_number(const var *x, double number) {
+    return !x->cell && !dtype_is_complex(x->dtype) && weak_real(&x->weak) == number;
+}
+
+static var *apply_complex(const call *c, jf_dtype working) {
+    complex_operand operands[MAX_ARITY];
+    for (int k = 0; k < c->count; k++)
+        operands[k] = (complex_operand){parts_as(c->name, c->operands[k], working),
+                                        !dtype_is_complex(c->operands[k]->dtype)};
+    op_code op = c->op == OP_POW && is_weak_number(c->operands[1], 2) ? OP_SQUARE : c->op;
+    parts result = {0};
+    switch (complex_apply(op, operands, &result)) {
+    case COMPLEX_PARTS:
+        return var_from_parts(result, c->rank, c->shape);
+    case COMPLEX_REAL:
+        return var_from(node_own(node_broadcast(result.re, c->rank, c->shape)));
+    default:
+        refuse_operands(c, JF_ERROR_TYPE, "is not defined for");
+        return NULL;
+    }
+}
+
+var *array_make_complex(var *const *operands) {
+    call c = {.name = "make_complex", .count = 2, .operands = operands};
+    if (broadcast(&c) != JF_OK)
+        return NULL;
+    jf_dtype real = dtype_of_parts(dtype_promote(common_type(operands, 2, true), JF_COMPLEX64));
+    parts value = {node_as(c.name, operands[0], real), node_as(c.name, operands[1], real)};
+    return var_from_parts(value, c.rank, c.shape);
+}
+
 var *array_elementwise(op_code op, var *const *operands) {
     call c;
     c.op = op;
@@ -152,7 +201,9 @@ var *array_elementwise(op_code op, var *const *operands) {
     if (broadcast(&c) != JF_OK)
         return NULL;
     jf_dtype working = working_type(&c);
-    if (!(ops[op].dtypes >> working & 1)) {
+    if (dtype_is_complex(working))
+        return op == OP_WHERE ? select_complex(&c, working) : apply_complex(&c, working);
+    if (!(ops[op].dtypes >> dtype_widened(working) & 1)) {
         refuse_operands(&c, JF_ERROR_TYPE, "is not defined for");
         return NULL;
     }

@@ -1,6 +1,7 @@
 /* NumPy's reductions, from the reducers of ops/reductions.ini. */
 #include "abi.h"
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -27,7 +28,7 @@ static const struct {
 
 static jf_dtype accumulator_type(reduction_kind kind, jf_dtype dtype) {
     if (dtype_is_float(dtype))
-        return dtype;
+        return dtype_widened(dtype);
     if (kind == REDUCTION_MEAN)
         return JF_FLOAT64;
     if (kind == REDUCTION_SUM || kind == REDUCTION_PROD)
@@ -109,8 +110,71 @@ static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t le
     if (kind == REDUCTION_MEAN)
         return node_cast(node_op(OP_DIVIDE, node_cast(result, JF_FLOAT64),
                                  constant(JF_FLOAT64, (double)length, 0, NULL), NULL),
-                         dtype);
-    return dtype == JF_UINT8 && !paired ? node_cast(result, values->dtype) : result;
+                         dtype_is_half(values->dtype) ? values->dtype : dtype);
+    return (dtype == JF_UINT8 || dtype_is_half(values->dtype)) && !paired
+               ? node_cast(result, values->dtype)
+               : result;
+}
+
+/* A run of the last axis of both parts. */
+static parts run_of(parts value, int64_t results, int64_t length, int64_t first, int64_t count) {
+    layout run = {2, (int64_t[]){results, count}, (int64_t[]){length, 1}, first};
+    return (parts){node_view(value.re, &run), node_view(value.im, &run)};
+}
+
+static parts times(parts a, parts b) {
+    complex_apply(OP_MULTIPLY, (complex_operand[]){{.value = a}, {.value = b}}, &a);
+    return a;
+}
+
+/* No reducer has two floats, so rows are multiplied half by half, in as many kernels as that takes.
+ */
+static parts complex_product(const var *x, uint64_t axes, int64_t length) {
+    int64_t shape[JF_MAX_DIMS], strides[JF_MAX_DIMS];
+    var rows = *x;
+    rows.map = (layout){0, shape, strides, x->map.offset};
+    for (int reduced = 0; reduced < 2; reduced++) {
+        for (int axis = 0; axis < x->map.rank; axis++) {
+            if (has_axis(axes, axis) == reduced) {
+                shape[rows.map.rank] = x->map.shape[axis];
+                strides[rows.map.rank++] = x->map.strides[axis];
+            }
+        }
+    }
+    int64_t results = shape_size(x->map.rank, shape) / length;
+    parts value = parts_as("prod", &rows, x->dtype), odd = {0};
+    bool has_odd = false;
+    for (; length > 1; length /= 2) {
+        if (length % 2) {
+            parts last = run_of(value, results, length, length - 1, 1);
+            odd = has_odd ? times(odd, last) : last;
+            has_odd = true;
+        }
+        value = times(run_of(value, results, length, 0, length / 2),
+                      run_of(value, results, length, length / 2, length / 2));
+    }
+    return has_odd ? times(value, odd) : value;
+}
+
+static var *reduce_complex(reduction_kind kind, const var *x, uint64_t axes, int64_t length,
+                           int rank, const int64_t *shape) {
+    const char *name = kinds[kind].name;
+    if (kind == REDUCTION_ALL || kind == REDUCTION_ANY)
+        return var_shaped(reduce(kind, node_as(name, x, JF_BOOL), axes, length, rank, shape), rank,
+                          shape);
+    if (kinds[kind].of_nothing < 0)
+        return REFUSE(JF_ERROR_TYPE, "%s: is not defined for %s", name, describe(x).text);
+    parts value;
+    if (kind != REDUCTION_PROD) {
+        value = parts_as(name, x, x->dtype);
+        value = (parts){reduce(kind, value.re, axes, length, rank, shape),
+                        reduce(kind, value.im, axes, length, rank, shape)};
+    } else if (var_bytes(x)) {
+        value = complex_product(x, axes, length);
+    } else {
+        return array_constant(1, x->dtype, rank, shape);
+    }
+    return var_typed(node_pair(value.re, value.im), x->dtype, rank, shape);
 }
 
 var *array_reduce(reduction_kind kind, const var *x, int count, const int64_t *axes,
@@ -129,5 +193,7 @@ var *array_reduce(reduction_kind kind, const var *x, int count, const int64_t *a
     if (length == 0 && kinds[kind].of_nothing < 0)
         return REFUSE(JF_ERROR_VALUE, "%s: there is no result over an empty axis of %s",
                       kinds[kind].name, describe(x).text);
+    if (dtype_is_complex(x->dtype))
+        return reduce_complex(kind, x, reduced, length, rank, shape);
     return var_shaped(reduce(kind, var_node(x), reduced, length, rank, shape), rank, shape);
 }

@@ -34,7 +34,7 @@ static jf_status work_out(index_space *space, const jf_index_map *map, mapping *
         (map->index_count && !map->indexes))
         return fail(JF_ERROR_VALUE, "%s: the indexes or the conditions are not a list", name);
     for (int k = 0; k < space->extra_count; k++)
-        if (dtype_is_float(space->extras[k]->dtype) &&
+        if (dtype_is_float(dtype_of_parts(space->extras[k]->dtype)) &&
             shape_size(space->extras[k]->map.rank, space->extras[k]->map.shape))
             return fail(JF_ERROR_TYPE, "%s: extra %d is %s, but indexes are integers", name, k,
                         describe(space->extras[k]).text);
@@ -184,7 +184,7 @@ static node *combine(index_space *space, const mapping *found, reducer_code redu
     int64_t strides[JF_MAX_DIMS];
     uint64_t dropped;
     bool plain = !found->counted.varies && is_plain_reduction(space, found, &dropped, strides);
-    jf_dtype dtype = accumulator_for(reducer, y->dtype, !plain);
+    jf_dtype dtype = accumulator_for(reducer, dtype_widened(y->dtype), !plain);
     if (y->size == 0 || test_is_never(found->counted))
         return identity_of(reducer, dtype, space->x_rank, space->x_shape);
     if (!plain)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
 
 static var *new_var(cell *c, jf_dtype dtype, const layout *map) {
@@ -31,7 +32,15 @@ var *var_weak(weak_scalar value) {
     return x;
 }
 
-var *var_shaped(node *n, int rank, const int64_t *shape) {
+storage storage_for(jf_dtype dtype, int rank, const int64_t *shape) {
+    storage form = {dtype_of_parts(dtype), 1, {2 * shape_size(rank, shape)}};
+    if (!dtype_is_complex(dtype))
+        for (form.rank = 0; form.rank < rank; form.rank++)
+            form.shape[form.rank] = shape[form.rank];
+    return form;
+}
+
+var *var_typed(node *n, jf_dtype dtype, int rank, const int64_t *shape) {
     if (!n)
         return NULL;
     cell *c = calloc(1, sizeof *c);
@@ -41,7 +50,7 @@ var *var_shaped(node *n, int rank, const int64_t *shape) {
     }
     int64_t strides[JF_MAX_DIMS];
     layout dense = layout_dense(rank, shape, strides);
-    var *x = new_var(c, n->dtype, &dense);
+    var *x = new_var(c, dtype, &dense);
     if (x)
         c->node = node_retain(n);
     else
@@ -49,12 +58,16 @@ var *var_shaped(node *n, int rank, const int64_t *shape) {
     return x;
 }
 
+var *var_shaped(node *n, int rank, const int64_t *shape) {
+    return n ? var_typed(n, n->dtype, rank, shape) : NULL;
+}
+
 var *var_from(node *n) {
     return n ? var_shaped(n, n->rank, n->shape) : NULL;
 }
 
 var *var_view(const var *x, const layout *map) {
-    var *owner = x->cell ? NULL : var_from(var_node(x));
+    var *owner = x->cell ? NULL : var_copy(x, 0, NULL);
     if (!x->cell && !owner)
         return NULL;
     var *view = new_var(owner ? owner->cell : x->cell, x->dtype, map);
@@ -62,6 +75,10 @@ var *var_view(const var *x, const layout *map) {
         view->read_only = x->read_only;
     var_free(owner);
     return view;
+}
+
+var *var_alias(const var *x) {
+    return x->cell ? var_view(x, &x->map) : var_weak(x->weak);
 }
 
 static void let_go(node *n) {
@@ -92,9 +109,24 @@ static bool has_part(const var *x) {
 }
 
 node *var_node(const var *x) {
+    if (dtype_is_complex(x->dtype))
+        return REFUSE(JF_ERROR_TYPE, "this function takes real numbers, not %s", describe(x).text);
     if (!x->cell)
         return weak_node(NULL, &x->weak, x->dtype);
     return has_part(x) ? x->part : node_view(x->cell->node, &x->map);
+}
+
+node *var_elements(const var *x) {
+    if (!dtype_is_complex(x->dtype))
+        return var_node(x);
+    if (x->cell && layout_is_dense(&x->map) && var_bytes(x) == node_bytes(x->cell->node))
+        return x->cell->node;
+    parts value = parts_as(NULL, x, x->dtype);
+    return node_pair(value.re, value.im);
+}
+
+var *var_copy(const var *x, int rank, const int64_t *shape) {
+    return var_typed(node_own(var_elements(x)), x->dtype, rank, shape);
 }
 
 node *node_own(node *n) {
@@ -109,8 +141,8 @@ static bool needs_whole_cell(const var *x) {
     int64_t distinct = 1;
     for (int axis = 0; axis < x->map.rank; axis++)
         distinct *= x->map.strides[axis] || !x->map.shape[axis] ? x->map.shape[axis] : 1;
-    return distinct == whole->size || whole->reads_borrowed || whole->kind == NODE_DATA ||
-           whole->kind == NODE_UPDATE || whole->kind == NODE_REDUCE ||
+    return distinct * dtypes[x->dtype].size == node_bytes(whole) || whole->reads_borrowed ||
+           whole->kind == NODE_DATA || whole->kind == NODE_UPDATE || whole->kind == NODE_REDUCE ||
            whole->kind == NODE_SCATTER || whole->kind == NODE_RESULT;
 }
 
@@ -122,7 +154,7 @@ node *var_target(var *x, layout *map, int64_t *strides) {
             *map = x->map;
             return x->cell->node;
         }
-        node *part = var_node(x);
+        node *part = var_elements(x);
         if (!part)
             return NULL;
         x->part = node_retain(part);

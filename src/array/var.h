@@ -16,12 +16,13 @@ typedef struct cell {
 
 /* A number with a kind but no size of its own. */
 typedef struct weak_scalar {
-    jf_dtype dtype; /* bool, int64, uint64 (only above INT64_MAX) or float64 */
+    jf_dtype dtype; /* bool, int64, uint64 (only above INT64_MAX), float64 or complex128 */
     union {
         int64_t integer;
         uint64_t natural;
         double real;
     };
+    double imag;
 } weak_scalar;
 
 typedef struct var {
@@ -44,13 +45,38 @@ var *var_weak(weak_scalar value);
 var *var_shaped(node *n, int rank, const int64_t *shape);
 var *var_from(node *n);
 
+/* What a node looks like that holds an array's elements. complex.h says why they can differ. */
+typedef struct storage {
+    jf_dtype dtype;
+    int rank;
+    int64_t shape[JF_MAX_DIMS];
+} storage;
+
+storage storage_for(jf_dtype dtype, int rank, const int64_t *shape);
+
+/* As var_shaped, over a node that holds elements of `dtype`. */
+var *var_typed(node *n, jf_dtype dtype, int rank, const int64_t *shape);
+
+/* Another var with the same elements. */
+var *var_alias(const var *x);
+
+static inline int64_t var_bytes(const var *x) {
+    return shape_size(x->map.rank, x->map.shape) * dtypes[x->dtype].size;
+}
+
 /* `map` leads into the cell, as x->map does. */
 var *var_view(const var *x, const layout *map);
 
 void var_free(var *x);
 
-/* Its present value. */
+/* Its present value. A complex var has no such node, and is refused. */
 node *var_node(const var *x);
+
+/* A node that holds its present elements in order, whatever its dtype. */
+node *var_elements(const var *x);
+
+/* A new array with its present elements, in any shape of the same size. */
+var *var_copy(const var *x, int rank, const int64_t *shape);
 
 /* The value of `n`, with no tie to other memory once it is evaluated. A cell points at such a node,
  * unless its memory is borrowed. */
@@ -64,6 +90,8 @@ void cell_repoint(cell *c, node *n);
 
 /* Fails unless an array can have this dtype and shape. */
 jf_status check_shape(const char *name, jf_dtype dtype, int rank, const int64_t *shape);
+
+jf_status check_writable(const var *target);
 
 /* Counts a negative axis from the end. Fails unless it is then below `rank`. */
 jf_status check_axis(const char *name, const var *x, int rank, int64_t given, int *axis);

@@ -1,7 +1,8 @@
-/* Views, which are new layouts over the same cell, and writes through them. */
+/* Views, which are new layouts over the same cell. */
 #include <inttypes.h>
 
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -102,7 +103,7 @@ var *array_index(const var *x, int count, const jf_subscript *subscripts) {
     var *view = view_of(x, &list);
     if (!view || list.rank || count > x->map.rank)
         return view;
-    var *element = var_from(node_own(var_node(view)));
+    var *element = var_copy(view, 0, NULL);
     var_free(view);
     return element;
 }
@@ -111,11 +112,12 @@ var *array_slice(const var *x, int axis, int64_t start, int64_t stop, int64_t st
     axes_list list;
     if (check_axis("slice", x, x->map.rank, axis, &axis) != JF_OK)
         return NULL;
+    const jf_subscript slice = {JF_SUBSCRIPT_SLICE, start, stop, step, JF_ABSENT};
     start_axes(&list, x);
     for (int k = 0; k < x->map.rank; k++) {
         if (k != axis)
             copy_axis(&list, x, k);
-        else if (add_slice(&list, x, k, &(jf_subscript){JF_SUBSCRIPT_SLICE, start, stop, step}))
+        else if (add_slice(&list, x, k, &slice))
             return NULL;
     }
     return view_of(x, &list);
@@ -144,7 +146,7 @@ static jf_status resolve_shape(axes_list *list, const var *x, int rank, const in
     return JF_OK;
 }
 
-var *array_reshape(const var *x, int rank, const int64_t *shape) {
+var *array_reshape(const var *x, int rank, const int64_t *shape, bool may_copy) {
     axes_list list = {0};
     if (resolve_shape(&list, x, rank, shape) != JF_OK)
         return NULL;
@@ -155,7 +157,10 @@ var *array_reshape(const var *x, int rank, const int64_t *shape) {
         return var_view(x, &dense);
     if (layout_compose(&dense, &x->map, &composed, &(axis_split){0}))
         return var_view(x, &composed);
-    return var_shaped(node_own(var_node(x)), rank, list.shape);
+    if (!may_copy)
+        return REFUSE(JF_ERROR_VALUE, "reshape: this view, %s, has the shape %s only as a copy",
+                      describe(x).text, describe_shape(rank, list.shape).text);
+    return var_copy(x, rank, list.shape);
 }
 
 var *array_permute_dims(const var *x, int count, const int64_t *axes) {
@@ -207,16 +212,6 @@ var *array_squeeze(const var *x, int count, const int64_t *axes) {
     return view_of(x, &list);
 }
 
-static jf_status check_stretch(const char *name, const var *x, int rank, const int64_t *shape) {
-    for (int own = 0; own < x->map.rank; own++) {
-        int axis = own + rank - x->map.rank;
-        if (x->map.shape[own] != 1 && (axis < 0 || x->map.shape[own] != shape[axis]))
-            return fail(JF_ERROR_VALUE, "%s: cannot broadcast %s to the shape %s", name,
-                        describe(x).text, describe_shape(rank, shape).text);
-    }
-    return JF_OK;
-}
-
 var *array_broadcast_to(const var *x, int rank, const int64_t *shape) {
     if (check_shape("broadcast_to", x->dtype, rank, shape) != JF_OK ||
         check_stretch("broadcast_to", x, rank, shape) != JF_OK)
@@ -232,33 +227,11 @@ var *array_broadcast_to(const var *x, int rank, const int64_t *shape) {
     return view;
 }
 
-node *node_stretched(const char *name, const var *x, jf_dtype dtype, int rank,
-                     const int64_t *shape) {
-    return check_stretch(name, x, rank, shape) == JF_OK
-               ? node_broadcast(node_as(name, x, dtype), rank, shape)
-               : NULL;
-}
-
-static bool same_elements(const var *a, const var *b) {
-    return a->cell == b->cell && a->map.offset == b->map.offset &&
-           shapes_equal(a->map.rank, a->map.shape, b->map.rank, b->map.shape) &&
-           shapes_equal(a->map.rank, a->map.strides, b->map.rank, b->map.strides);
-}
-
-jf_status array_assign(var *target, const var *value) {
-    if (target->read_only)
-        return fail(JF_ERROR_VALUE, "assign: the target, %s, is read-only", describe(target).text);
-    if (same_elements(target, value))
-        return JF_OK;
-    const layout *region = &target->map;
-    node *base = target->cell->node;
-    node *n = node_stretched("assign", value, target->dtype, region->rank, region->shape);
-    if (n && n->size == 0)
-        return JF_OK;
-    n = n && n->size == base->size && layout_is_dense(region) ? node_own(n)
-                                                              : node_update(base, region, n);
-    if (!n)
-        return error_status();
-    cell_repoint(target->cell, n);
-    return JF_OK;
+var *array_part(const var *x, bool imaginary) {
+    if (dtype_is_complex(x->dtype))
+        return var_part(x, imaginary);
+    var *part = imaginary ? array_constant(0, x->dtype, x->map.rank, x->map.shape) : var_alias(x);
+    if (part && imaginary)
+        part->read_only = true;
+    return part;
 }

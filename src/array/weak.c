@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "array/array.h"
+#include "array/complex.h"
 #include "base/error.h"
+#include "base/numbers.h"
 
 bool weak_fits(const weak_scalar *value, jf_dtype dtype) {
     dtype_kind kind = dtypes[dtype].kind;
-    if (kind == KIND_FLOAT || kind == KIND_BOOL)
+    if (!dtype_is_integer(dtype))
         return true;
     int bits = 8 * dtypes[dtype].size - (kind == KIND_SIGNED);
     if (value->dtype == JF_FLOAT64) {
@@ -21,9 +23,22 @@ bool weak_fits(const weak_scalar *value, jf_dtype dtype) {
 }
 
 double weak_real(const weak_scalar *value) {
-    return value->dtype == JF_FLOAT64  ? value->real
-           : value->dtype == JF_UINT64 ? (double)value->natural
-                                       : (double)value->integer;
+    return dtype_of_parts(value->dtype) == JF_FLOAT64 ? value->real
+           : value->dtype == JF_UINT64                ? (double)value->natural
+                                                      : (double)value->integer;
+}
+
+/* Rounds to nearest and to even, in a 16-bit format with this many explicit bits of mantissa. */
+static uint64_t half_bits(double real, int mantissa) {
+    const int bias = (1 << (14 - mantissa)) - 1;
+    const uint64_t infinity = (uint64_t)(2 * bias + 1) << mantissa;
+    uint64_t sign = signbit(real) ? 0x8000 : 0;
+    if (!isfinite(real))
+        return sign | infinity | (isnan(real) ? 1U << (mantissa - 1) : 0);
+    int exponent = (int)greater(real != 0 ? ilogb(real) : -bias, 1 - bias);
+    uint64_t digits = (uint64_t)nearbyint(ldexp(fabs(real), mantissa - exponent));
+    uint64_t bits = ((uint64_t)(exponent + bias - 1) << mantissa) + digits;
+    return sign | (bits < infinity ? bits : infinity);
 }
 
 /* An integer reaches float32 by way of float64, as it does in NumPy. */
@@ -35,6 +50,8 @@ static uint64_t weak_bits(const weak_scalar *value, jf_dtype dtype) {
     } else if (dtype == JF_FLOAT32) {
         float narrow = (float)real;
         memcpy(&bits, &narrow, sizeof narrow);
+    } else if (dtype_is_half(dtype)) {
+        bits = half_bits(real, dtype == JF_FLOAT16 ? 10 : 7);
     } else if (dtype == JF_BOOL) {
         bits = real != 0;
     } else if (value->dtype == JF_FLOAT64) {
@@ -61,5 +78,13 @@ node *constant(jf_dtype dtype, double value, int rank, const int64_t *shape) {
 }
 
 node *node_as(const char *name, const var *x, jf_dtype dtype) {
+    if (dtype_is_complex(x->dtype) && dtype != JF_BOOL)
+        return REFUSE(JF_ERROR_TYPE,
+                      "%s: %s would lose its imaginary part as %s; take the real part first", name,
+                      describe(x).text, dtypes[dtype].name);
+    if (dtype_is_complex(x->dtype)) {
+        parts value = parts_as(name, x, x->dtype);
+        return node_op(OP_LOGICAL_OR, node_cast(value.re, dtype), node_cast(value.im, dtype), NULL);
+    }
     return x->cell ? node_cast(var_node(x), dtype) : weak_node(name, &x->weak, dtype);
 }

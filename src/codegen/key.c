@@ -141,7 +141,7 @@ static bool take_instruction(arena *memory, const char **at, instruction *i, int
         return false;
     if (!take_name(at, i))
         return false;
-    while (i->dtype < (int)DTYPE_COUNT && !take_word(at, dtypes[i->dtype].code))
+    while (i->dtype < (int)KERNEL_DTYPE_COUNT && !take_word(at, dtypes[i->dtype].code))
         i->dtype++;
     int step = instruction_has_step(i) ? take_one_of(at, step_names, COUNT(step_names)) : 0;
     i->step = step;
@@ -152,7 +152,7 @@ static bool take_instruction(arena *memory, const char **at, instruction *i, int
         i->arguments[k] = (int16_t)argument;
         i->argument_count += i->kind == INSTRUCTION_USER && **at == 'v' && k + 1 < MAX_ARGUMENTS;
     }
-    return dtype_is_valid(i->dtype) && step >= 0 &&
+    return i->dtype < (int)KERNEL_DTYPE_COUNT && step >= 0 &&
            (i->kind != INSTRUCTION_USER || take_text(memory, at, i));
 }
 

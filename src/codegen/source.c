@@ -70,7 +70,7 @@ static void define_number(definitions *list, const char *record, const char *fie
 
 static void define_type(definitions *list, const char *record, const char *kind_field,
                         const char *bits_field, jf_dtype dtype, int widest) {
-    define(list, record, kind_field, (char[]){(char)dtypes[dtype].kind, '\0'});
+    define(list, record, kind_field, (char[]){dtypes[dtype].code[0], '\0'});
     define_number(list, record, bits_field, dtype == JF_BOOL ? widest : 8 * dtypes[dtype].size);
 }
 

@@ -42,7 +42,7 @@ static const struct {
 static const op_info cast = {.name = "cast", .arity = 1, .rule = RULE_SAME, .dtypes = ~0U};
 
 static bool find_dtype(const char *name, jf_dtype *dtype) {
-    for (*dtype = 0; dtype_is_valid(*dtype); ++*dtype)
+    for (*dtype = 0; *dtype < (int)C_DTYPE_COUNT; ++*dtype)
         if (strcmp(dtypes[*dtype].name, name) == 0)
             return true;
     for (size_t k = 0; k < sizeof c_types / sizeof *c_types; k++) {

@@ -134,6 +134,7 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
     g->key = memcpy(key, node_text(call), call->text_size);
     g->key_length = call->text_size - 1;
     g->calls = true;
+    g->routine = record->routine;
     g->stage_count = 1;
     g->array_count = s->access_count = count;
     memcpy(s->scalars, record->scalars, record->scalar_count * sizeof *s->scalars);
@@ -145,8 +146,9 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
                                         .item = n ? dtypes[n->dtype].size : 1,
                                         .writes = output >= 0,
                                         .offset = output < 0 ? record->input_offsets[k] : 0};
-        g->arrays[k] = (group_array){n ? node_retain(n) : NULL, bytes,
-                                     output < 0 ? ROLE_INPUT : ROLE_OUTPUT, NO_ARRAY};
+        g->arrays[k] =
+            (group_array){n ? node_retain(n) : NULL, bytes, output < 0 ? ROLE_INPUT : ROLE_OUTPUT,
+                          output == 0 && record->updates ? 0 : NO_ARRAY};
     }
     return JF_OK;
 }

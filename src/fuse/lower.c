@@ -256,13 +256,15 @@ static bool same_but_for_ones(const node *a, const node *b) {
 }
 
 static const node *domain_of(const node *n) {
-    return is_reduction(n) ? n->inputs[0] : n->kind == NODE_UPDATE ? n->inputs[1] : n;
+    if (is_reduction(n) || n->kind == NODE_PAIR)
+        return n->inputs[0];
+    return n->kind == NODE_UPDATE ? n->inputs[1] : n;
 }
 
 static bool can_compute(const draft *d, const node *n) {
     const node *shaped = domain_of(n);
-    if (d->closed || d->sink_count == STAGE_MAX_RESULTS || !has_room(d, n->input_count + 1) ||
-        !same_but_for_ones(d->shaped, shaped))
+    if (d->closed || d->sink_count + (n->kind == NODE_PAIR) >= STAGE_MAX_RESULTS ||
+        !has_room(d, n->input_count + 1) || !same_but_for_ones(d->shaped, shaped))
         return false;
     return n->kind != NODE_REDUCE || !d->reduces ||
            squeeze_axes(d->shaped, d->axes) == squeeze_axes(shaped, n->axes);
@@ -274,6 +276,7 @@ static bool runs_early_enough(const draft *d, const visit *v) {
         return false;
     for (const term *t = v->requests; t; t = t->next_request) {
         bool own_element = t->draft == d && v->node->kind != NODE_REDUCE &&
+                           v->node->kind != NODE_PAIR &&
                            (!t->map || maps_equal(d, t->map, d->identity));
         if (t->draft->number >= d->number && !own_element)
             return false;
@@ -318,6 +321,20 @@ static index_map *start_reduction(lowering *state, draft *d, const node *n, uint
     return map;
 }
 
+/* A pair is two sinks, of which the caller has made room for the first. */
+static void interleave(lowering *state, draft *d, node *n) {
+    sink *halves = &d->sinks[d->sink_count++ - 1];
+    for (int k = 0; k < 2; k++) {
+        index_map *map = new_map(state, d);
+        if (!map)
+            return;
+        map->offset = k;
+        for (int axis = 0; axis < d->rank; axis++)
+            map->strides[axis] = 2 * d->identity->strides[axis];
+        halves[k] = (sink){n, map, {request(state, d, n->inputs[k], d->identity)}};
+    }
+}
+
 static void store(lowering *state, visit *v) {
     node *n = v->node;
     draft *d = find_draft(state, v);
@@ -338,6 +355,8 @@ static void store(lowering *state, visit *v) {
         result->map = compose(state, d, d->identity, &region);
         result->arguments[0] = request(state, d, n->inputs[1], d->identity);
         read_whole_inputs(n, d);
+    } else if (n->kind == NODE_PAIR) {
+        interleave(state, d, n);
     } else if (n->kind == NODE_CALL) {
         d->closed = true;
         read_whole_inputs(n, d);

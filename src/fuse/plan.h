@@ -83,8 +83,9 @@ typedef struct group {
      * reads only slab i of what the group writes. */
     int64_t slabs;
 
-    /* A user's kernel is one stage with no loops: just scalars, and an access for each array. */
+    /* A call is one stage with no loops: just scalars, and an access for each array. */
     bool calls;
+    const routine *routine; /* or NULL for a user's kernel */
 
     struct group *next;
 } group;

@@ -125,7 +125,7 @@ static void weigh(visit *v) {
     bool shrinks = is_reduction(n) && node_bytes(n) <= n->inputs[0]->source_bytes;
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
     v->stored = v->kept || is_reduction(n) || n->kind == NODE_UPDATE || n->kind == NODE_CALL ||
-                n->kind == NODE_RESULT;
+                n->kind == NODE_RESULT || n->kind == NODE_PAIR;
 
     /* An update can run in place only once all that reads its base has run. */
     if (n->kind == NODE_UPDATE && n->inputs[0]->visit->uses > 1 &&

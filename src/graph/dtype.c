@@ -12,25 +12,37 @@ const dtype_info dtypes[DTYPE_COUNT] = {
     [JF_UINT64] = {"uint64", "u64", KIND_UNSIGNED, 8},
     [JF_FLOAT32] = {"float32", "f32", KIND_FLOAT, 4},
     [JF_FLOAT64] = {"float64", "f64", KIND_FLOAT, 8},
+    [JF_FLOAT16] = {"float16", "h16", KIND_FLOAT, 2},
+    [JF_BFLOAT16] = {"bfloat16", "g16", KIND_FLOAT, 2},
+    [JF_COMPLEX64] = {"complex64", "c64", KIND_COMPLEX, 8},
+    [JF_COMPLEX128] = {"complex128", "c128", KIND_COMPLEX, 16},
 };
 
 static bool holds_every_value(const dtype_info *wide, const dtype_info *narrow) {
-    if (narrow->kind == KIND_BOOL)
+    if (narrow->kind == KIND_BOOL || narrow == wide)
         return true;
     if (wide->kind == narrow->kind)
-        return wide->size >= narrow->size;
+        return wide->size > narrow->size;
     return wide->size > narrow->size && narrow->kind != KIND_FLOAT && wide->kind != KIND_UNSIGNED;
 }
 
-jf_dtype dtype_promote(jf_dtype a, jf_dtype b) {
-    static const jf_dtype rising[] = {JF_BOOL,   JF_UINT8, JF_INT8,   JF_UINT16, JF_INT16,
-                                      JF_UINT32, JF_INT32, JF_UINT64, JF_INT64,  JF_FLOAT32};
-    if (a == b)
-        return a;
+static jf_dtype promote_reals(jf_dtype a, jf_dtype b) {
+    static const jf_dtype rising[] = {JF_BOOL,  JF_UINT8,   JF_INT8,     JF_UINT16,
+                                      JF_INT16, JF_UINT32,  JF_INT32,    JF_UINT64,
+                                      JF_INT64, JF_FLOAT16, JF_BFLOAT16, JF_FLOAT32};
     for (size_t i = 0; i < sizeof rising / sizeof *rising; i++) {
         const dtype_info *candidate = &dtypes[rising[i]];
         if (holds_every_value(candidate, &dtypes[a]) && holds_every_value(candidate, &dtypes[b]))
             return rising[i];
     }
     return JF_FLOAT64;
+}
+
+jf_dtype dtype_promote(jf_dtype a, jf_dtype b) {
+    if (a == b)
+        return a;
+    jf_dtype real = promote_reals(dtype_of_parts(a), dtype_of_parts(b));
+    if (!dtype_is_complex(a) && !dtype_is_complex(b))
+        return real;
+    return real == JF_FLOAT32 ? JF_COMPLEX64 : JF_COMPLEX128;
 }

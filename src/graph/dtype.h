@@ -5,20 +5,23 @@
 #include "jitfuse.h"
 
 enum {
-    DTYPE_COUNT = JF_FLOAT64 + 1
+    DTYPE_COUNT = JF_COMPLEX128 + 1,
+    KERNEL_DTYPE_COUNT = JF_BFLOAT16 + 1, /* those that a node can have */
+    C_DTYPE_COUNT = JF_FLOAT64 + 1,       /* those that a user's C can name */
 };
 
-/* The letters are the templates' kinds. */
+/* The letters are NumPy's. */
 typedef enum dtype_kind {
     KIND_BOOL = 'b',
     KIND_SIGNED = 'i',
     KIND_UNSIGNED = 'u',
     KIND_FLOAT = 'f',
+    KIND_COMPLEX = 'c',
 } dtype_kind;
 
 typedef struct dtype_info {
     const char *name;
-    const char *code; /* in keys and in the names of primitives: "f32" */
+    const char *code; /* in keys and in the names of primitives: the templates' K and B, "f32" */
     dtype_kind kind;
     int size;
 } dtype_info;
@@ -31,6 +34,28 @@ static inline bool dtype_is_valid(jf_dtype dtype) {
 
 static inline bool dtype_is_float(jf_dtype dtype) {
     return dtypes[dtype].kind == KIND_FLOAT;
+}
+
+static inline bool dtype_is_half(jf_dtype dtype) {
+    return dtype == JF_FLOAT16 || dtype == JF_BFLOAT16;
+}
+
+static inline bool dtype_is_complex(jf_dtype dtype) {
+    return dtypes[dtype].kind == KIND_COMPLEX;
+}
+
+static inline bool dtype_is_integer(jf_dtype dtype) {
+    return dtypes[dtype].kind == KIND_SIGNED || dtypes[dtype].kind == KIND_UNSIGNED;
+}
+
+/* The dtype of a complex number's parts. Any other is its own. */
+static inline jf_dtype dtype_of_parts(jf_dtype dtype) {
+    return dtype == JF_COMPLEX64 ? JF_FLOAT32 : dtype == JF_COMPLEX128 ? JF_FLOAT64 : dtype;
+}
+
+/* The dtype that arithmetic on it is done in. */
+static inline jf_dtype dtype_widened(jf_dtype dtype) {
+    return dtype_is_half(dtype) ? JF_FLOAT32 : dtype;
 }
 
 /* NumPy's common type of two arrays. */

@@ -41,11 +41,35 @@ node *node_position(jf_dtype dtype, const layout *map) {
     return make_mapped((node){.kind = NODE_POSITION, .dtype = dtype}, map);
 }
 
+static bool has_even_strides(const layout *map) {
+    for (int axis = 0; axis < map->rank; axis++)
+        if (map->shape[axis] > 1 && map->strides[axis] % 2)
+            return false;
+    return true;
+}
+
 node *node_view(node *input, const layout *map) {
+    int64_t strides[JF_MAX_DIMS];
+    layout halved = {map->rank, map->shape, strides, map->offset / 2};
+    if (input && input->kind == NODE_PAIR && has_even_strides(map)) {
+        for (int axis = 0; axis < map->rank; axis++)
+            strides[axis] = map->strides[axis] / 2;
+        input = input->inputs[map->offset & 1];
+        map = &halved;
+    }
     if (!input ||
         (shapes_equal(map->rank, map->shape, input->rank, input->shape) && layout_is_dense(map)))
         return input;
     return make_mapped(recipe_for(NODE_VIEW, &input, 1), map);
+}
+
+node *node_pair(node *even, node *odd) {
+    if (!even)
+        return NULL;
+    node *inputs[] = {even, odd};
+    node recipe = recipe_for(NODE_PAIR, inputs, 2);
+    recipe.rank = 1;
+    return node_make(recipe, &(int64_t){2 * even->size}, NULL, NULL);
 }
 
 node *node_broadcast(node *input, int rank, const int64_t *shape) {
@@ -59,12 +83,23 @@ node *node_broadcast(node *input, int rank, const int64_t *shape) {
     return node_view(input, &stretched);
 }
 
-node *node_cast(node *input, jf_dtype dtype) {
+static node *cast_directly(node *input, jf_dtype dtype) {
     if (!input || input->dtype == dtype)
         return input;
     node recipe = recipe_for(NODE_CAST, &input, 1);
     recipe.dtype = dtype;
     return node_make(recipe, input->shape, NULL, NULL);
+}
+
+/* Kernels widen a half only to float32, and narrow only a float32 or a float64. */
+node *node_cast(node *input, jf_dtype dtype) {
+    if (!input || input->dtype == dtype)
+        return input;
+    if (dtype_is_half(input->dtype))
+        input = cast_directly(input, JF_FLOAT32);
+    else if (dtype_is_half(dtype) && !dtype_is_float(input->dtype))
+        input = cast_directly(input, dtypes[input->dtype].size < 4 ? JF_FLOAT32 : JF_FLOAT64);
+    return cast_directly(input, dtype);
 }
 
 static node *make_elementwise(node_kind kind, op_code op, const char *text, node *const *inputs,
@@ -90,8 +125,14 @@ static node *make_elementwise(node_kind kind, op_code op, const char *text, node
 }
 
 node *node_op(op_code op, node *a, node *b, node *c) {
-    return make_elementwise(NODE_OP, op, NULL, (node *[]){a, b, c},
-                            (int)lesser(ops[op].arity, MAX_ARITY));
+    node *inputs[] = {a, b, c};
+    int count = (int)lesser(ops[op].arity, MAX_ARITY);
+    jf_dtype dtype = inputs[count - 1] ? inputs[count - 1]->dtype : JF_BOOL;
+    if (!dtype_is_half(dtype) || ops[op].dtypes >> dtype & 1)
+        return make_elementwise(NODE_OP, op, NULL, inputs, count);
+    for (int k = 0; k < count; k++)
+        inputs[k] = node_cast(inputs[k], JF_FLOAT32);
+    return node_cast(make_elementwise(NODE_OP, op, NULL, inputs, count), op_result(op, dtype));
 }
 
 node *node_user(const char *expression, node *const *inputs, int count) {

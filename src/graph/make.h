@@ -21,7 +21,7 @@ node *node_broadcast(node *input, int rank, const int64_t *shape);
 node *node_cast(node *input, jf_dtype dtype);
 
 /* The inputs have the dtypes that the op works in, and shapes that broadcast. Unused ones are
- * ignored. */
+ * ignored. Halves are widened for it, and the result is rounded. */
 node *node_op(op_code op, node *a, node *b, node *c);
 
 /* The result keeps the reduced axes, with extent 1. `values` is not empty, and only a paired
@@ -30,6 +30,9 @@ node *node_reduce(reducer_code reducer, node *values, node *positions, uint64_t 
 
 /* `value` has the region's shape and the base's dtype, and is not empty. */
 node *node_update(node *base, const layout *region, node *value);
+
+/* The two have one dtype and one shape. A view of either one's elements alone skips the pair. */
+node *node_pair(node *even, node *odd);
 
 /* The inputs have one dtype, and shapes that broadcast. */
 node *node_user(const char *expression, node *const *inputs, int count);

@@ -9,6 +9,7 @@
 #include "graph/dtype.h"
 #include "graph/layout.h"
 #include "graph/ops.h"
+#include "graph/routine.h"
 
 /* Memory, and how to give it back. `release` is called without the lock. */
 typedef struct buffer {
@@ -30,6 +31,7 @@ typedef enum node_kind {
     NODE_USER,   /* the same, with node_text for a C expression */
     NODE_REDUCE, /* `code` is a reducer_code, over `axes` of the inputs */
     NODE_UPDATE, /* the first input, with the second written where node_layout says */
+    NODE_PAIR,   /* a vector that interleaves its two inputs, which have one shape */
 
     /* These two read their first input from memory. */
     NODE_WINDOW, /* a view that may reach outside; undefined where the second input is false */
@@ -39,7 +41,8 @@ typedef enum node_kind {
      * in order, where the second input numbers them. */
     NODE_SCATTER,
 
-    NODE_CALL,   /* a user's kernel, with node_text for its key. It has no value of its own */
+    /* A routine, or a user's kernel with node_text for its key. It has no value of its own. */
+    NODE_CALL,
     NODE_RESULT, /* output number `code` of the input, a call */
 } node_kind;
 
@@ -90,6 +93,8 @@ enum {
 
 /* The words of a call. */
 typedef struct call_record {
+    const routine *routine; /* or NULL */
+    int64_t updates;        /* its output starts as its first input */
     int64_t output_count, scalar_count;
     struct node *outputs[MAX_CALL_OUTPUTS]; /* not retained; NULL once freed or evaluated */
     int64_t output_bytes[MAX_CALL_OUTPUTS];

@@ -46,6 +46,9 @@ typedef struct jf_var {
     uint64_t id;
 } jf_var;
 
+/* In place of an optional array (C only; in C++ it is jf_var{}). */
+#define JF_ABSENT ((jf_var){0})
+
 typedef struct jf_scope {
     uint64_t id;
 } jf_scope;
@@ -62,6 +65,10 @@ typedef enum jf_dtype {
     JF_UINT64 = 8,
     JF_FLOAT32 = 9,
     JF_FLOAT64 = 10,
+    JF_FLOAT16 = 11, /* this and bfloat16 compute in float32, and round after each op */
+    JF_BFLOAT16 = 12,
+    JF_COMPLEX64 = 13, /* a real part and then an imaginary one, as in C */
+    JF_COMPLEX128 = 14,
 } jf_dtype;
 
 typedef enum jf_status {
@@ -75,6 +82,7 @@ typedef enum jf_status {
     JF_ERROR_MEMORY = 7,   /* no memory, or JITFUSE_MEMORY_LIMIT reached */
     JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
     JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
+    JF_ERROR_FILE = 10,    /* the system refused to read or write a file; errno says why */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */
@@ -104,6 +112,7 @@ JF_API jf_var jf_bool(bool value);
 JF_API jf_var jf_int(int64_t value);
 JF_API jf_var jf_uint(uint64_t value);
 JF_API jf_var jf_real(double value);
+JF_API jf_var jf_complex(double real, double imag);
 
 /* Copies dense row-major memory. */
 JF_API jf_var jf_asarray(const void *data, jf_dtype dtype, int ndim, const int64_t *shape);
@@ -123,10 +132,27 @@ JF_API jf_var jf_ones(jf_dtype dtype, int ndim, const int64_t *shape);
 /* start, start + step, ... up to but without stop. All three are weak scalars. */
 JF_API jf_var jf_arange(jf_var start, jf_var stop, jf_var step, jf_dtype dtype);
 
+/* `count` evenly spaced numbers from one scalar to another. */
+JF_API jf_var jf_linspace(jf_var start, jf_var stop, int64_t count, bool endpoint, jf_dtype dtype);
+
+/* Ones on a diagonal, and zeros elsewhere. Diagonal 0 is the main one, and 1 lies above it. */
+JF_API jf_var jf_eye(int64_t rows, int64_t columns, int64_t diagonal, jf_dtype dtype);
+
+/* The matrices in the last two axes, with zeros above a diagonal, or below it. */
+JF_API jf_var jf_tril(jf_var x, int64_t diagonal);
+JF_API jf_var jf_triu(jf_var x, int64_t diagonal);
+
+/* A matrix with the vector `x` on a diagonal, or a diagonal of the matrix `x`. */
+JF_API jf_var jf_diag(jf_var x, int64_t diagonal);
+
+/* Fills `results` with a grid for each vector. `cartesian` swaps the grids' first two axes. */
+JF_API jf_status jf_meshgrid(int count, const jf_var *vectors, bool cartesian, jf_var *results);
+
 /* An array with the present value of `x`, which later writes to either do not share. */
 JF_API jf_var jf_copy(jf_var x);
 
-/* Like jf_copy, in another dtype. A float too large for an integer saturates; NaN gives 0. */
+/* Like jf_copy, in another dtype. A float too large for an integer saturates; NaN gives 0. A
+ * complex array becomes only complex or bool. */
 JF_API jf_var jf_astype(jf_var x, jf_dtype dtype);
 
 /* ---- Inspection. None of these evaluates. ---- */
@@ -143,6 +169,16 @@ JF_API jf_status jf_dtype_of(jf_var x, jf_dtype *dtype);
 /* "float32" and its size in bytes; NULL and 0 for an invalid dtype. */
 JF_API const char *jf_dtype_name(jf_dtype dtype);
 JF_API size_t jf_dtype_size(jf_dtype dtype);
+
+/* The dtype of the sum of these arrays and weak scalars. */
+JF_API jf_status jf_result_type(int count, const jf_var *operands, jf_dtype *dtype);
+
+/* Whether `to` is the common type of the two. */
+JF_API bool jf_can_cast(jf_dtype from, jf_dtype to);
+
+/* Broadcasts a shape into `*ndim` and `shape`, which has room for JF_MAX_DIMS extents. */
+JF_API jf_status jf_broadcast_shapes(int other_ndim, const int64_t *other, int *ndim,
+                                     int64_t *shape);
 
 /* ---- Elementwise functions. ops/elementwise.ini defines them. ---- */
 
@@ -166,6 +202,12 @@ JF_API jf_var jf_floor(jf_var a);
 JF_API jf_var jf_ceil(jf_var a);
 JF_API jf_var jf_trunc(jf_var a);
 JF_API jf_var jf_round(jf_var a);
+JF_API jf_var jf_reciprocal(jf_var a);
+JF_API jf_var jf_conj(jf_var a);
+JF_API jf_var jf_hypot(jf_var a, jf_var b);
+JF_API jf_var jf_nextafter(jf_var a, jf_var b);
+JF_API jf_var jf_fmod(jf_var a, jf_var b);
+JF_API jf_var jf_fma(jf_var a, jf_var b, jf_var c); /* a * b + c, rounded once */
 
 JF_API jf_var jf_equal(jf_var a, jf_var b);
 JF_API jf_var jf_not_equal(jf_var a, jf_var b);
@@ -210,6 +252,25 @@ JF_API jf_var jf_tanh(jf_var a);
 JF_API jf_var jf_asinh(jf_var a);
 JF_API jf_var jf_acosh(jf_var a);
 JF_API jf_var jf_atanh(jf_var a);
+JF_API jf_var jf_exp2(jf_var a);
+JF_API jf_var jf_cbrt(jf_var a);
+JF_API jf_var jf_logaddexp(jf_var a, jf_var b);
+JF_API jf_var jf_erf(jf_var a);
+JF_API jf_var jf_erfc(jf_var a);
+
+/* `x` held between two bounds, in its own dtype if that is of their kind or a higher one. Either
+ * bound may be JF_ABSENT. */
+JF_API jf_var jf_clip(jf_var x, jf_var low, jf_var high);
+
+/* Whether |a - b| <= absolute + relative * |b|, or the two are the same infinity. */
+JF_API jf_var jf_isclose(jf_var a, jf_var b, double relative, double absolute, bool equal_nan);
+
+/* A complex array from its parts, which broadcast. */
+JF_API jf_var jf_make_complex(jf_var real, jf_var imag);
+
+/* Views of a complex array's parts. A real array gives a view of itself, and read-only zeros. */
+JF_API jf_var jf_real_part(jf_var x);
+JF_API jf_var jf_imag_part(jf_var x);
 
 /* ---- Views, which share their array's elements, and writes ---- */
 
@@ -221,16 +282,25 @@ typedef enum jf_subscript_kind {
     JF_SUBSCRIPT_SLICE = 1,    /* x[start:stop:step] */
     JF_SUBSCRIPT_NEW_AXIS = 2, /* x[None] */
     JF_SUBSCRIPT_ELLIPSIS = 3, /* x[...] */
+    JF_SUBSCRIPT_ARRAY = 4,    /* x[array], of integers or bools */
 } jf_subscript_kind;
 
 typedef struct jf_subscript {
     jf_subscript_kind kind;
     int64_t start, stop, step;
+    jf_var array;
 } jf_subscript;
 
-/* NumPy's basic indexing. An index for every axis and nothing else gives, as there, a copy of the
- * element and not a view; add an ellipsis for a view. */
+/* NumPy's indexing. An index for every axis and nothing else gives, as there, a copy of the element
+ * and not a view; add an ellipsis for a view. With an array among the subscripts the result is a
+ * copy. An integer array is checked when the result is evaluated, and a mask is evaluated here. */
 JF_API jf_var jf_index(jf_var x, int count, const jf_subscript *subscripts);
+
+/* The elements that `indices` picks along an axis, whose place its own axes take. */
+JF_API jf_var jf_take(jf_var x, jf_var indices, int axis);
+
+/* The same, where `indices` has the axes of `x` and picks separately in each row. */
+JF_API jf_var jf_take_along_axis(jf_var x, jf_var indices, int axis);
 
 /* start:stop:step along one axis. */
 JF_API jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t step);
@@ -238,9 +308,17 @@ JF_API jf_var jf_slice(jf_var x, int axis, int64_t start, int64_t stop, int64_t 
 /* One extent may be -1. The result is a view where NumPy's would be, and otherwise a copy. */
 JF_API jf_var jf_reshape(jf_var x, int ndim, const int64_t *shape);
 
+/* The same, but an error where that would be a copy. */
+JF_API jf_var jf_reshape_view(jf_var x, int ndim, const int64_t *shape);
+
 /* JF_ALL_AXES reverses the axes. */
 JF_API jf_var jf_permute_dims(jf_var x, int count, const int64_t *axes);
 JF_API jf_var jf_expand_dims(jf_var x, int axis);
+JF_API jf_var jf_moveaxis(jf_var x, int count, const int64_t *from, const int64_t *to);
+JF_API jf_var jf_flip(jf_var x, int count, const int64_t *axes);
+
+/* A read-only view of a diagonal of two axes, which becomes the last axis. */
+JF_API jf_var jf_diagonal(jf_var x, int64_t diagonal, int first_axis, int second_axis);
 
 /* JF_ALL_AXES drops every axis of extent 1. */
 JF_API jf_var jf_squeeze(jf_var x, int count, const int64_t *axes);
@@ -251,6 +329,38 @@ JF_API jf_var jf_broadcast_to(jf_var x, int ndim, const int64_t *shape);
 /* Writes `value`, broadcast and cast, into an array or a view. Every view of the same array sees
  * the write. No result computed before it does, evaluated or not. */
 JF_API jf_status jf_assign(jf_var target, jf_var value);
+
+/* x[subscripts] = value. Integer arrays are evaluated and checked here, so that a bad index changes
+ * nothing. Where an element is picked twice, the later value stays. */
+JF_API jf_status jf_assign_at(jf_var x, int count, const jf_subscript *subscripts, jf_var value);
+
+/* ---- Joining and rearranging. The results are copies. ---- */
+
+/* Joins arrays along an axis that they have, or along a new one. */
+JF_API jf_var jf_concat(int count, const jf_var *arrays, int axis);
+JF_API jf_var jf_stack(int count, const jf_var *arrays, int axis);
+
+/* Moves the elements along each axis by its shift, and round from the end to the start. */
+JF_API jf_var jf_roll(jf_var x, int count, const int64_t *axes, const int64_t *shifts);
+
+/* Repeats the whole array along each of the last `count` axes. */
+JF_API jf_var jf_tile(jf_var x, int count, const int64_t *repetitions);
+
+/* Repeats each element along an axis. `repeats` is a weak scalar, or an array that is evaluated. */
+JF_API jf_var jf_repeat(jf_var x, jf_var repeats, int axis);
+
+typedef enum jf_pad_mode {
+    JF_PAD_CONSTANT = 0,  /* v v | a b c */
+    JF_PAD_EDGE = 1,      /* a a | a b c */
+    JF_PAD_WRAP = 2,      /* b c | a b c */
+    JF_PAD_REFLECT = 3,   /* c b | a b c */
+    JF_PAD_SYMMETRIC = 4, /* b a | a b c */
+} jf_pad_mode;
+
+/* `before` and `after` have a width for each axis. Only JF_PAD_CONSTANT reads the scalar `value`,
+ * and takes JF_ABSENT for 0. */
+JF_API jf_var jf_pad(jf_var x, const int64_t *before, const int64_t *after, jf_pad_mode mode,
+                     jf_var value);
 
 /* ---- Reductions. The order of operations follows from the shape and the axes alone. ---- */
 
@@ -268,6 +378,99 @@ JF_API jf_var jf_max(jf_var x, int count, const int64_t *axes, bool keepdims);
 /* The int64 position of the first winner, counted row-major over the reduced axes. */
 JF_API jf_var jf_argmin(jf_var x, int count, const int64_t *axes, bool keepdims);
 JF_API jf_var jf_argmax(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+JF_API jf_var jf_count_nonzero(jf_var x, int count, const int64_t *axes, bool keepdims);
+
+/* The squared distances from the mean, summed and divided by their count less `correction`. */
+JF_API jf_var jf_variance(jf_var x, int count, const int64_t *axes, bool keepdims,
+                          double correction);
+JF_API jf_var jf_std(jf_var x, int count, const int64_t *axes, bool keepdims, double correction);
+
+/* Running sums and products, in the dtypes of jf_sum. `include_initial` puts 0 or 1 first. */
+JF_API jf_var jf_cumulative_sum(jf_var x, int axis, bool include_initial);
+JF_API jf_var jf_cumulative_prod(jf_var x, int axis, bool include_initial);
+
+/* The differences of neighbours along an axis, taken `order` times. */
+JF_API jf_var jf_diff(jf_var x, int axis, int order);
+
+/* ---- Sorting, searching and sets ----
+ *
+ * NaN sorts last, and complex numbers by their real parts first. Positions are int64. A function
+ * whose result's shape depends on the data evaluates its argument at the call. */
+
+/* Both are stable: equal elements keep their order, descending too. */
+JF_API jf_var jf_sort(jf_var x, int axis, bool descending);
+JF_API jf_var jf_argsort(jf_var x, int axis, bool descending);
+
+/* Where each value would go in a sorted vector: before its equals, or with `right` after them. */
+JF_API jf_var jf_searchsorted(jf_var sorted, jf_var values, bool right);
+
+/* Fills `results` with jf_ndim(x) vectors: the coordinates of the nonzero elements, in order. */
+JF_API jf_status jf_nonzero(jf_var x, jf_var *results);
+
+/* The distinct elements, sorted; each NaN is distinct. Those of the pointers that are not NULL
+ * receive where each first occurs, which of them each element of `x` is, and how often each occurs.
+ */
+JF_API jf_var jf_unique(jf_var x, jf_var *indices, jf_var *inverse, jf_var *counts);
+
+/* Whether each element of `x` equals some element of `set`. */
+JF_API jf_var jf_isin(jf_var x, jf_var set);
+
+/* ---- Products of matrices and tensors ---- */
+
+/* The last two axes are matrices, and the others broadcast. A vector is a row or a column. */
+JF_API jf_var jf_matmul(jf_var a, jf_var b);
+
+/* Sums products over `count` pairs of axes. */
+JF_API jf_var jf_tensordot(jf_var a, jf_var b, int count, const int64_t *a_axes,
+                           const int64_t *b_axes);
+
+/* Sums conj(a) * b over an axis. The other axes broadcast. */
+JF_API jf_var jf_vecdot(jf_var a, jf_var b, int axis);
+
+/* As NumPy's functions of these names: jf_einsum("ij,jk->ik", 2, (jf_var[]){a, b}). */
+JF_API jf_var jf_dot(jf_var a, jf_var b);
+JF_API jf_var jf_outer(jf_var a, jf_var b);
+JF_API jf_var jf_einsum(const char *subscripts, int count, const jf_var *operands);
+
+/* ---- Random numbers ----
+ *
+ * An element is a function of the key and of its row-major position alone, so it fuses, and is the
+ * same on any tier and thread count. Count `draw` up for each new array. Not for cryptography. */
+
+typedef struct jf_random_key {
+    uint64_t seed, draw;
+} jf_random_key;
+
+/* Floats from 0 up to but without 1, and floats with mean 0 and variance 1. */
+JF_API jf_var jf_random_uniform(jf_random_key key, jf_dtype dtype, int ndim, const int64_t *shape);
+JF_API jf_var jf_random_normal(jf_random_key key, jf_dtype dtype, int ndim, const int64_t *shape);
+
+/* Integers from one weak scalar to another, both included. */
+JF_API jf_var jf_random_integers(jf_random_key key, jf_var lowest, jf_var highest, jf_dtype dtype,
+                                 int ndim, const int64_t *shape);
+
+/* The int64 numbers below `count`, shuffled. */
+JF_API jf_var jf_random_permutation(jf_random_key key, int64_t count);
+
+/* ---- Files and other libraries ---- */
+
+/* Reads a NumPy .npy file. With `mapped`, the array is read-only and its pages are read as they are
+ * needed; the file must then not be cut short or overwritten in place. */
+JF_API jf_var jf_load(const char *path, bool mapped);
+
+/* Computes `x` and writes it as a .npy file. After a failure an earlier file is as it was. */
+JF_API jf_status jf_save(const char *path, jf_var x);
+
+struct DLManagedTensorVersioned;
+
+/* Takes over a DLPack tensor, as jf_borrow uses memory. After a failure it is still the caller's.
+ */
+JF_API jf_var jf_from_dlpack(struct DLManagedTensorVersioned *tensor);
+
+/* Computes `x` and lends its memory, as jf_snapshot does, until the tensor's deleter is called.
+ * With `copy`, the memory is the tensor's alone and may be written. */
+JF_API jf_status jf_to_dlpack(jf_var x, bool copy, struct DLManagedTensorVersioned **tensor);
 
 /* ---- Templates and users' own ops. docs/custom-ops.md is their manual. ----
  *

@@ -19,7 +19,7 @@ enum {
 
 /* The update and this group are then all that can reach the base's memory. */
 static bool can_update_in_place(const node *update, const node *base) {
-    return update->kind == NODE_UPDATE && base->references == 2 && base->buffer->references == 1 &&
+    return update->kind != NODE_DATA && base->references == 2 && base->buffer->references == 1 &&
            !base->buffer->borrowed;
 }
 

@@ -271,7 +271,25 @@ static jf_status run_call(const launching *state) {
     return JF_OK;
 }
 
-jf_status launch(const group *g, char *const *data) {
+static jf_status run_routine(const group *g, char *const *data) {
+    routine_array arrays[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS];
+    const int64_t *words = (const int64_t *)g->stages[0].scalars;
+    for (int k = 0; k < g->array_count; k++) {
+        int rank = (int)words[DESCRIBED_RANK];
+        const int64_t *shape = words + DESCRIBED_SHAPE;
+        int64_t offset = words[DESCRIBED_OFFSET] * dtypes[words[DESCRIBED_DTYPE]].size;
+        arrays[k] = (routine_array){shape_size(rank, shape) ? data[k] + offset : NULL,
+                                    words[DESCRIBED_DTYPE], rank, shape, shape + rank};
+        words = shape + rank + rank;
+    }
+    float_mode saved = float_mode_enter();
+    copy_bases(&(launching){.g = g, .data = data});
+    jf_status status = g->routine->run(arrays, words);
+    float_mode_leave(saved);
+    return status;
+}
+
+static jf_status run_kernel(const group *g, char *const *data) {
     kernel_lease lease;
     jf_status status = kernel_acquire(g->key, g->key_length, g->stage_count, &lease);
     if (status != JF_OK)
@@ -283,6 +301,11 @@ jf_status launch(const group *g, char *const *data) {
     float_mode_leave(saved);
     memory_give(state.scratch);
     kernel_release(&lease, clock_nanoseconds() - began);
+    return status;
+}
+
+jf_status launch(const group *g, char *const *data) {
+    jf_status status = g->routine ? run_routine(g, data) : run_kernel(g, data);
     atomic_fetch_add_explicit(&launches, status == JF_OK, memory_order_relaxed);
     return status;
 }

@@ -1,0 +1,38 @@
+/* A routine is a step of a plan that is built into the library, not generated: a sort, a scan or a
+ * matrix product. It is a call node, so it is as lazy as any other, but nothing fuses into it. */
+#ifndef JF_GRAPH_ROUTINE_H
+#define JF_GRAPH_ROUTINE_H
+
+#include "jitfuse.h"
+
+/* An input may be borrowed, and so not aligned. In a bool input, any byte but 0 is true. */
+typedef struct routine_array {
+    char *data; /* the first element; NULL if there is none */
+    jf_dtype dtype;
+    int rank;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements */
+} routine_array;
+
+typedef struct routine {
+    const char *name;
+
+    /* `arrays` has the inputs and then the outputs, which are dense and not initialised. It runs
+     * without the graph's lock, in the default floating-point mode, and not at all if every output
+     * is empty. It gives the same bits every time. */
+    jf_status (*run)(const routine_array *arrays, const int64_t *arguments);
+
+    /* It takes inputs of any strides, zero and negative ones too. Otherwise they are dense. */
+    bool strided;
+} routine;
+
+/* How a call's scalars describe each array, before its shape and its strides. The routine's
+ * arguments follow the last array. */
+enum {
+    DESCRIBED_DTYPE,
+    DESCRIBED_RANK,
+    DESCRIBED_OFFSET,
+    DESCRIBED_SHAPE,
+};
+
+#endif
