@@ -16,6 +16,7 @@ core_sources = base_sources + codegen_sources + files(
   'array/index.c',
   'array/index_parse.c',
   'array/index_read.c',
+  'array/join.c',
   'array/reductions.c',
   'array/reindex.c',
   'array/routines.c',

@@ -46,6 +46,14 @@ jf_status jf_set_hook(const char *word, jf_hook *hook, void *context) {
     return user_set_hook(word, hook, context);
 }
 
+static jf_status check_c_type(const char *name, jf_dtype dtype) {
+    if (dtype >= (int)C_DTYPE_COUNT)
+        return fail(JF_ERROR_TYPE,
+                    "%s: a user's C cannot take or give %s; cast it, or take its parts", name,
+                    dtypes[dtype].name);
+    return JF_OK;
+}
+
 static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, char **expression) {
     TRY(check_struct("elementwise", op, sizeof *op));
     TRY(check_list("elementwise", "inputs", op->input_count, inputs, 1, JF_MAX_OP_INPUTS));
@@ -54,7 +62,7 @@ static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, c
     if (!resolve_all(inputs, op->input_count, operands))
         return leave(error_status());
     jf_dtype dtype = array_common_type(operands, op->input_count);
-    leave(JF_OK);
+    TRY(leave(check_c_type("elementwise", dtype)));
     return user_expression(op, dtype, expression);
 }
 
@@ -75,6 +83,7 @@ static jf_status check_code(const jf_code_op *op) {
     for (int k = 0; k < op->output_count; k++) {
         const jf_code_output *output = &op->outputs[k];
         TRY(check_shape("code", output->dtype, output->ndim, output->shape));
+        TRY(check_c_type("code", output->dtype));
         if (op->bounded && output->ndim == 0)
             return fail(JF_ERROR_VALUE, "code: output %d is bounded, so it needs a first axis", k);
     }
@@ -88,6 +97,7 @@ static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_sc
         const var *x = resolve(op->inputs[k]);
         if (!x)
             return error_status();
+        TRY(check_c_type("code", x->dtype));
         types[k] = (array_type){x->dtype, x->map.rank};
     }
     for (int k = 0; k < op->data_count; k++) {
@@ -97,6 +107,7 @@ static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_sc
         if (x->cell)
             return fail(JF_ERROR_TYPE, "code: datum %d is %s, not a weak scalar", k,
                         describe(x).text);
+        TRY(check_c_type("code", x->dtype));
         if (x->dtype == JF_UINT64)
             return fail(JF_ERROR_OVERFLOW, "code: datum %d is out of range for int64", k);
         data[k] = x->weak;

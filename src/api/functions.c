@@ -1,4 +1,6 @@
 /* The public functions that only build the graph. Each hands its vars to array/. */
+#include <stdlib.h>
+
 #include "api/boundary.h"
 #include "api/compose.h"
 #include "base/error.h"
@@ -130,6 +132,32 @@ jf_status jf_assign(jf_var target, jf_var value) {
         return leave(error_status());
     cut_if_due(v[0]);
     return leave(JF_OK);
+}
+
+jf_var jf_concat(int count, const jf_var *arrays, int axis) {
+    if (count < 1 || !arrays)
+        return REFUSAL(JF_ERROR_VALUE, "concat: needs a list of at least one array");
+    var **vars = calloc(count, sizeof(var *));
+    if (!vars) {
+        fail_memory();
+        return failure();
+    }
+    enter();
+    var *result = resolve_all(arrays, count, vars) ? array_concat(vars, count, axis) : NULL;
+    free(vars);
+    return leave_with(result);
+}
+
+jf_var jf_roll(jf_var x, int count, const int64_t *axes, const int64_t *shifts) {
+    WITH_VAR(x, array_roll(v, count, axes, shifts));
+}
+
+jf_var jf_pad(jf_var x, const int64_t *before, const int64_t *after, jf_pad_mode mode,
+              jf_var value) {
+    var *v[2] = {0};
+    enter();
+    bool live = resolve_all((jf_var[]){x, value}, 1 + (mode == JF_PAD_CONSTANT && value.id), v);
+    return leave_with(live ? array_pad(v[0], before, after, mode, v[1]) : NULL);
 }
 
 #define DEFINE_REDUCTION(NAME, name)                                                               \

@@ -42,6 +42,15 @@ var *array_user_op(const char *name, const char *expression, var *const *operand
 jf_status array_code(const char *key, const jf_code_op *op, var *const *inputs,
                      const weak_scalar *data, var **results);
 
+/* join.c */
+
+var *array_concat(var *const *arrays, int count, int axis);
+var *array_roll(const var *x, int count, const int64_t *axes, const int64_t *shifts);
+
+/* A NULL value is 0. */
+var *array_pad(const var *x, const int64_t *before, const int64_t *after, jf_pad_mode mode,
+               const var *value);
+
 /* routines.c */
 
 typedef struct routine_call {

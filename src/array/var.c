@@ -142,8 +142,7 @@ static bool needs_whole_cell(const var *x) {
     for (int axis = 0; axis < x->map.rank; axis++)
         distinct *= x->map.strides[axis] || !x->map.shape[axis] ? x->map.shape[axis] : 1;
     return distinct * dtypes[x->dtype].size == node_bytes(whole) || whole->reads_borrowed ||
-           whole->kind == NODE_DATA || whole->kind == NODE_UPDATE || whole->kind == NODE_REDUCE ||
-           whole->kind == NODE_SCATTER || whole->kind == NODE_RESULT;
+           whole->kind == NODE_DATA || node_needs_memory(whole);
 }
 
 node *var_target(var *x, layout *map, int64_t *strides) {

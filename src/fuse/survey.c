@@ -124,8 +124,7 @@ static void weigh(visit *v) {
     /* A reduction that shrinks its data is far cheaper to keep than to repeat. */
     bool shrinks = is_reduction(n) && node_bytes(n) <= n->inputs[0]->source_bytes;
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
-    v->stored = v->kept || is_reduction(n) || n->kind == NODE_UPDATE || n->kind == NODE_CALL ||
-                n->kind == NODE_RESULT || n->kind == NODE_PAIR;
+    v->stored = v->kept || node_needs_memory(n);
 
     /* An update can run in place only once all that reads its base has run. */
     if (n->kind == NODE_UPDATE && n->inputs[0]->visit->uses > 1 &&

@@ -128,6 +128,12 @@ static inline int64_t node_bytes(const node *n) {
     return n->size * dtypes[n->dtype].size;
 }
 
+/* Whether it is computed whole into memory, and never inside its readers. */
+static inline bool node_needs_memory(const node *n) {
+    return n->kind == NODE_REDUCE || n->kind == NODE_SCATTER || n->kind == NODE_UPDATE ||
+           n->kind == NODE_PAIR || n->kind == NODE_CALL || n->kind == NODE_RESULT;
+}
+
 /* Whether storing it would take far more memory than the arrays that it derives from. */
 bool node_is_expanded(const node *n);
 
