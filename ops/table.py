@@ -35,10 +35,13 @@ class Op:
     public: bool
     expressions: dict[str, str]  # by kind
     uses: dict[str, list[list[str]]]  # by kind: templates, each with its parameters
+    widths: list[str]  # in bits
 
     @property
     def dtypes(self) -> list[str]:
-        return [dtype for dtype in DTYPES if dtype[0] in self.expressions]
+        return [
+            dtype for dtype in DTYPES if dtype[0] in self.expressions and dtype[1:] in self.widths
+        ]
 
     @property
     def parameters(self) -> list[str]:
@@ -78,6 +81,7 @@ def read_op(entry: configparser.SectionProxy) -> Op:
         public=entry.getboolean("public", True),
         expressions={kind: entry[name] for kind, name in chosen.items()},
         uses={kind: [line.split() for line in text.splitlines()] for kind, text in uses.items()},
+        widths=entry.get("widths", "8 16 32 64").split(),
     )
 
 

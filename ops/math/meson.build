@@ -10,6 +10,7 @@ math_templates = files(
   'inverse_hyperbolic.jf',
   'log.jf',
   'log1p.jf',
+  'philox.jf',
   'polynomial.jf',
   'pow.jf',
   'sine.jf',
@@ -17,4 +18,5 @@ math_templates = files(
   'sleef.jf',
   'sleef_body.jf',
   'tanh.jf',
+  'wide_product.jf',
 )
