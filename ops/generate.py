@@ -180,14 +180,20 @@ def expand(jfpp: str, x86: str, isa: str, lines: list[str]) -> Iterator[str]:
 
 
 def write_python(_: list[str]) -> Iterator[str]:
-    public = [op for op in table.ops() if op.public]
+    # _spellings.py defines these two, which take other arguments in NumPy.
+    public = [op for op in table.ops() if op.public and op.name not in ("round", "where")]
     yield '"""The elementwise functions, generated from the op tables."""\n'
-    yield "from ._array import Array, Operand, apply\n"
+    yield "from __future__ import annotations\n"
+    yield "from ._array import Array, Operand, apply, deliver\n"
     yield f"__all__ = {sorted(op.name for op in public)}"
     for op in public:
-        yield f"\n\ndef {op.name}({', '.join(f'{p}: Operand' for p in op.parameters)}, /) -> Array:"
+        operands = ", ".join(f"{name}: Operand" for name in op.parameters)
+        options = "out: Array | None = None, *, where: Operand = True"
+        yield f"\n\ndef {op.name}({operands}, /, {options}) -> Array:"
         yield f'    """{op.summary}."""'
-        yield f'    return apply("{op.name}", {", ".join(op.parameters)})'
+        yield f'    result = apply("{op.name}", {", ".join(op.parameters)})'
+        yield "    if out is None and where is True:\n        return result"
+        yield f'    return deliver("{op.name}", result, out, where)'
 
 
 WRITERS: dict[str, Callable[[list[str]], Iterator[str]]] = {

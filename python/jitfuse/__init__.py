@@ -6,14 +6,17 @@ Names follow the Python array API standard. Defaults and promotion follow NumPy 
 from math import e, inf, nan, pi
 
 from . import (
+    _array,
     _creation,
     _elementwise,
     _files,
     _indexing,
+    _inspection,
     _manipulation,
     _products,
     _reductions,
     _sorting,
+    _spellings,
     random,
 )
 from ._array import Array
@@ -40,6 +43,7 @@ from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
 from ._files import *  # noqa: F403
 from ._indexing import *  # noqa: F403
+from ._inspection import *  # noqa: F403
 from ._library import AxisError, TemplateError
 from ._library import version as __version__
 from ._manipulation import *  # noqa: F403
@@ -47,7 +51,10 @@ from ._products import *  # noqa: F403
 from ._reductions import *  # noqa: F403
 from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
 from ._sorting import *  # noqa: F403
+from ._spellings import *  # noqa: F403
 from ._templates import preprocess
+
+__array_api_version__ = _array.API_VERSIONS[-1]
 
 newaxis = None
 
@@ -56,6 +63,7 @@ __all__ = [
     "AxisError",
     "DType",
     "TemplateError",
+    "__array_api_version__",
     "__version__",
     "bfloat16",
     "bool",
@@ -94,7 +102,9 @@ __all__ += _creation.__all__
 __all__ += _elementwise.__all__
 __all__ += _files.__all__
 __all__ += _indexing.__all__
+__all__ += _inspection.__all__
 __all__ += _manipulation.__all__
 __all__ += _products.__all__
 __all__ += _reductions.__all__
 __all__ += _sorting.__all__
+__all__ += _spellings.__all__

@@ -7,22 +7,23 @@ from __future__ import annotations
 
 import ctypes
 import math
-import operator
-import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _dtypes, _exchange, _loans
+import jitfuse as jf
+
+from . import _dtypes, _exchange, _loans, _methods, _values
 from . import _library as c
 from ._dtypes import DType
 from ._library import FIRST_HANDLE, INT64_MAX, INT64_MIN, UINT64_MAX, check
-from ._subscripts import Key, has_ellipsis, items_of, subscript_list
 
 if TYPE_CHECKING:
     import numpy as np
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import NDArray
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 Operand: TypeAlias = (
     "Array | bool | int | float | complex | NDArray[Any] | np.generic | Sequence[Any]"
@@ -30,17 +31,7 @@ Operand: TypeAlias = (
 _Operator: TypeAlias = "Callable[[Array, Operand], Array]"
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_FLOAT_FUNCTIONS = {"divide", "atan2", "copysign"}
-
-# The ufuncs that NumPy's operators call, and our names for them.
-_OPERATOR_UFUNCS = {
-    **{name: name for name in ("add", "subtract", "multiply", "divide", "floor_divide")},
-    **{name: name for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
-    **{name: name for name in _COMPARISONS},
-    "power": "pow",
-    "left_shift": "bitwise_left_shift",
-    "right_shift": "bitwise_right_shift",
-}
+_FLOAT_FUNCTIONS = {"divide", "atan2", "copysign", "hypot", "logaddexp", "nextafter"}
 
 
 def own(handle: int, from_op: bool = False) -> Array:
@@ -50,6 +41,7 @@ def own(handle: int, from_op: bool = False) -> Array:
     array = object.__new__(Array)
     array._handle = handle
     array._from_op = from_op
+    array._shape = array._dtype = None
     return array
 
 
@@ -59,7 +51,7 @@ def is_python_number(value: object) -> bool:
 
 
 def _is_operand(value: object) -> bool:
-    known = isinstance(value, Array | int | float | complex | list | tuple)
+    known = isinstance(value, Array | int | float | complex | list | tuple | range)
     return known or hasattr(type(value), "__array_interface__")
 
 
@@ -79,6 +71,12 @@ def _weak(value: complex) -> Array:
     return own(c.jf_int(value) if value <= INT64_MAX else c.jf_uint(value))
 
 
+def _nests_arrays(value: object) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, Array) and value.ndim > 0
+
+
 def as_operand(value: Any, target: DType | None = None) -> Array:
     """`value` as C takes it. `target` is the dtype that it is about to be cast to, if known.
 
@@ -87,9 +85,11 @@ def as_operand(value: Any, target: DType | None = None) -> Array:
     if isinstance(value, Array):
         return value
     if not is_python_number(value):
+        if _nests_arrays(value):
+            return jf.stack([jf.asarray(item, target) for item in value])
         return own(_exchange.copy_in(value, target))
     if target is not None and _is_huge(value):
-        value = {"f": float, "b": bool}.get(target.kind, int)(value)
+        value = {"f": float, "c": float, "b": bool}.get(target.kind, int)(value)
     return _weak(value)
 
 
@@ -115,7 +115,7 @@ def _without_huge_integers(name: str, operands: Sequence[Any]) -> list[Any]:
         return [True if _is_huge(value) else value for value in operands]
     values = operands[1:] if name == "where" else operands
     others = [as_operand(value) for value in values if not _is_huge(value)]
-    if name in _FLOAT_FUNCTIONS or any(other.dtype.kind == "f" for other in others):
+    if name in _FLOAT_FUNCTIONS or any(other.dtype.kind in "fc" for other in others):
         return [float(value) if _is_huge(value) else value for value in operands]
     if name in _COMPARISONS and others:
         return [(math.inf if v > 0 else -math.inf) if _is_huge(v) else v for v in operands]
@@ -157,27 +157,42 @@ def _operator(name: str, reflected: bool = False) -> _Operator:
     return method
 
 
-def _in_place(name: str) -> _Operator:
-    compute = _operator(name)
+def store(name: str, result: Array, target: Array) -> Array:
+    """Writes a function's result as NumPy's in-place operators do, and returns `target`."""
+    if not _dtypes.casts_within_kind(result.dtype, target.dtype):
+        raise TypeError(f"{name}: cannot write a result of {result.dtype} into {target.dtype}")
+    if result.shape != target.shape:
+        raise ValueError(
+            f"{name}: cannot write a result of shape {result.shape} into shape {target.shape}"
+        )
+    check(c.jf_assign(target._handle, result._handle))
+    return target
 
+
+def deliver(name: str, result: Array, out: Array | tuple[Array] | None, where: Operand) -> Array:
+    """Serves the `out` and `where` of an elementwise function."""
+    if isinstance(out, tuple) and len(out) == 1:
+        out = out[0]
+    if not isinstance(out, Array) or out._is_scalar:
+        raise TypeError(f"{name}: out must be a jitfuse array, and where needs it")
+    if not _dtypes.casts_within_kind(result.dtype, out.dtype):
+        raise TypeError(f"{name}: cannot write a result of {result.dtype} into {out.dtype}")
+    if where is not True:
+        result = apply("where", where, jf.astype(result, out.dtype, copy=False), out)
+    return store(name, jf.broadcast_to(result, out.shape), out)
+
+
+def _in_place(name: str, compute: _Operator) -> _Operator:
     def method(self: Array, other: Operand) -> Array:
         result = compute(self, other)
-        if result is NotImplemented or self._is_scalar:
-            return result
-        if not _dtypes.casts_within_kind(result.dtype, self.dtype):
-            raise TypeError(f"{name}: cannot write a result of {result.dtype} into {self.dtype}")
-        if result.shape != self.shape:
-            raise ValueError(
-                f"{name}: cannot write a result of shape {result.shape} into shape {self.shape}"
-            )
-        check(c.jf_assign(self._handle, result._handle))
-        return self
+        return result if result is NotImplemented or self._is_scalar else store(name, result, self)
 
     return method
 
 
 def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
-    return _operator(name), _operator(name, reflected=True), _in_place(name)
+    forward = _operator(name)
+    return forward, _operator(name, reflected=True), _in_place(name, forward)
 
 
 def _unpickle(data: bytes, dtype: DType, shape: tuple[int, ...], from_op: bool) -> Array:
@@ -190,10 +205,12 @@ class Array:
     """A lazy array. It is computed when its values are read, or by `eval`."""
 
     __module__ = "jitfuse"
-    __slots__ = ("__weakref__", "_from_op", "_handle")
+    __slots__ = ("__weakref__", "_dtype", "_from_op", "_handle", "_shape")
 
     _handle: int
     _from_op: bool  # With no axes, such an array is what NumPy would give as a scalar.
+    _shape: tuple[int, ...] | None  # These two never change, and are kept once asked for.
+    _dtype: DType | None
 
     def __new__(cls, *arguments: object) -> Array:  # noqa: PYI034
         raise TypeError("use jitfuse.asarray to make an array")
@@ -213,26 +230,45 @@ class Array:
     @property
     def shape(self) -> tuple[int, ...]:
         """The extent of each axis."""
-        extents = (ctypes.c_int64 * self.ndim)()
-        check(c.jf_shape(self._handle, extents))
-        return tuple(extents)
+        if self._shape is None:
+            extents = (ctypes.c_int64 * self.ndim)()
+            check(c.jf_shape(self._handle, extents))
+            self._shape = tuple(extents[:])
+        return self._shape
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return self._inspect(c.jf_ndim)
+        if self._shape is not None:
+            return len(self._shape)
+        count: int = c.jf_ndim(self._handle)
+        if count < 0:
+            check(c.jf_check(self._handle))
+        return count
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return self._inspect(c.jf_size)
+        return math.prod(self.shape)
 
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        code = ctypes.c_int()
-        check(c.jf_dtype_of(self._handle, ctypes.byref(code)))
-        return _dtypes.BY_CODE[code.value]
+        if self._dtype is None:
+            code = ctypes.c_int()
+            check(c.jf_dtype_of(self._handle, ctypes.byref(code)))
+            self._dtype = _dtypes.BY_CODE[code.value]
+        return self._dtype
+
+    @property
+    def itemsize(self) -> int:
+        """The size of an element in bytes."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all elements in bytes, whether or not they are stored."""
+        return self.size * self.dtype.itemsize
 
     @property
     def device(self) -> str:
@@ -257,11 +293,23 @@ class Array:
     def _is_scalar(self) -> bool:
         return self._from_op and self.ndim == 0
 
-    def _inspect(self, function: Callable[[int], int]) -> int:
-        answer = function(self._handle)
-        if answer < 0:
-            check(c.jf_check(self._handle))
-        return answer
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return jf.real(self)
+
+    @real.setter
+    def real(self, value: Operand) -> None:
+        jf.real(self)[...] = value
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts; for a real array, read-only zeros."""
+        return jf.imag(self)
+
+    @imag.setter
+    def imag(self, value: Operand) -> None:
+        jf.imag(self)[...] = value
 
     # ---- Operators ----
 
@@ -283,7 +331,14 @@ class Array:
     __ge__ = _operator("greater_equal")
     __eq__ = _operator("equal")  # type: ignore[assignment]
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+
+    def __matmul__(self, other: Operand, /) -> Array:
+        return jf.matmul(self, other) if _is_operand(other) else NotImplemented
+
+    def __rmatmul__(self, other: Operand, /) -> Array:
+        return jf.matmul(other, self) if _is_operand(other) else NotImplemented
+
+    __imatmul__ = _in_place("matmul", __matmul__)
 
     def __neg__(self) -> Array:
         return apply("negative", self)
@@ -297,26 +352,19 @@ class Array:
     def __invert__(self) -> Array:
         return apply("bitwise_invert", self)
 
-    def __divmod__(self, other: Operand) -> tuple[Array, Array]:
-        return self // other, self % other
+    def __divmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return jf.divmod(self, other) if _is_operand(other) else NotImplemented
 
-    def __rdivmod__(self, other: Operand) -> tuple[Array, Array]:
-        return apply("floor_divide", other, self), apply("remainder", other, self)
+    def __rdivmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return jf.divmod(other, self) if _is_operand(other) else NotImplemented
 
     # ---- Indexing ----
 
-    def __getitem__(self, key: Key) -> Array:
-        items, source = items_of(key), viewable(self)
-        return own(c.jf_index(source._handle, *subscript_list(items)), not has_ellipsis(items))
+    def __getitem__(self, key: Any, /) -> Array:
+        return jf._indexing.read(self, key)
 
-    def __setitem__(self, key: Key, value: Operand) -> None:
-        if self._is_scalar:
-            raise TypeError("a scalar result cannot be written to; asarray makes an array of it")
-        # Without an ellipsis, a full index gives a copy of the element.
-        items = items_of(key)
-        target = self[items if has_ellipsis(items) else (*items, ...)]
-        source = as_operand(value, self.dtype)
-        check(c.jf_assign(target._handle, source._handle))
+    def __setitem__(self, key: Any, value: Operand, /) -> None:
+        jf._indexing.write(self, key, value)
 
     def __len__(self) -> int:
         shape = self.shape
@@ -328,90 +376,81 @@ class Array:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
-        matches = apply("equal", self, value)
-        return bool(own(c.reduction("any")(matches._handle, *c.axis_list(None), False)))
+        return _is_operand(value) and bool(jf.any(apply("equal", self, value)))
 
     # ---- Reading values ----
 
-    def _bytes(self) -> bytes:
-        memory = ctypes.create_string_buffer(self.size * self.dtype.itemsize)
-        check(c.jf_read(self._handle, memory, len(memory)))
-        _loans.collect()
-        return memory.raw
+    item, tolist, tobytes = _values.item, _values.tolist, _values.tobytes
+    __bool__, __index__, __hash__ = _values.to_bool, _values.to_index, _values.to_hash
+    __int__, __float__, __complex__ = _values.to_int, _values.to_float, _values.to_complex
+    __round__, __format__ = _values.rounded, _values.formatted
+    __str__, __repr__ = _values.to_str, _values.to_repr
 
-    def _number(self) -> Any:
-        if self.ndim:
-            raise TypeError(f"only an array with no axes is a number, not shape {self.shape}")
-        return struct.unpack(self.dtype.format, self._bytes())[0]
+    # ---- NumPy's methods ----
 
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(f"the truth of shape {self.shape} is ambiguous; use any or all")
-        return bool(struct.unpack(self.dtype.format, self._bytes())[0])
-
-    def __int__(self) -> int:
-        return int(self._number())
-
-    def __float__(self) -> float:
-        return float(self._number())
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu":
-            raise TypeError(f"only an integer array is an index, not {self.dtype}")
-        return operator.index(self._number())
-
-    def __format__(self, specification: str) -> str:
-        return format(self._number(), specification) if specification else str(self)
-
-    def __str__(self) -> str:
-        return str(self.__array__())
-
-    def __repr__(self) -> str:
-        import numpy as np
-
-        values = np.array2string(self.__array__(), separator=", ", prefix="Array(")
-        shape = f", shape={self.shape}" if self.size == 0 else ""
-        return f"Array({values}{shape}, dtype={self.dtype})"
+    all, any = _methods.forward("all"), _methods.forward("any")
+    argmax, argmin = _methods.forward("argmax"), _methods.forward("argmin")
+    max, min = _methods.forward("max"), _methods.forward("min")
+    sum, prod = _methods.forward("sum"), _methods.forward("prod")
+    cumsum, cumprod = _methods.forward("cumsum"), _methods.forward("cumprod")
+    mean, var, std = _methods.forward("mean"), _methods.forward("var"), _methods.forward("std")
+    clip, round = _methods.forward("clip"), _methods.forward("round")
+    conj, conjugate = _methods.forward("conj"), _methods.forward("conjugate")
+    dot, trace = _methods.forward("dot"), _methods.forward("trace")
+    argsort, nonzero = _methods.forward("argsort"), _methods.forward("nonzero")
+    searchsorted, take = _methods.forward("searchsorted"), _methods.forward("take")
+    diagonal, repeat = _methods.forward("diagonal"), _methods.forward("repeat")
+    ravel, squeeze = _methods.forward("ravel"), _methods.forward("squeeze")
+    swapaxes = _methods.forward("swapaxes")
+    astype, flatten = _methods.astype, _methods.flatten
+    reshape, transpose = _methods.reshape, _methods.transpose
+    fill, sort = _methods.fill, _methods.sort
 
     # ---- Copies, which must never share the handle ----
 
-    def __copy__(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
+        """An array with the present values, which later writes to either do not share."""
+        _methods.check_order("copy", order, "CKA")
         return own(c.jf_copy(self._handle), self._from_op)
 
+    def __copy__(self) -> Array:
+        return self.copy()
+
     def __deepcopy__(self, memo: object) -> Array:
-        return self.__copy__()
+        return self.copy()
 
     def __reduce__(self) -> tuple[Callable[..., Array], tuple[object, ...]]:
-        return _unpickle, (self._bytes(), self.dtype, self.shape, self._from_op)
+        return _unpickle, (self.tobytes(), self.dtype, self.shape, self._from_op)
 
     # ---- Other libraries ----
 
+    def to_device(self, device: str, /, *, stream: object = None) -> Array:
+        """The array on a device. It is not copied if it is there already."""
+        if stream is not None:
+            raise ValueError("to_device: the CPU has no streams")
+        return jf.astype(self, self.dtype, copy=False, device=device)
+
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
-        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
+        if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(f"jitfuse does not know array API version {api_version!r}")
-        return sys.modules["jitfuse"]
+        return jf
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        import numpy as np
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return jf._dlpack.to_capsule(
+            self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
 
-        shape = self.shape
-        data, strides = ctypes.c_void_p(), (ctypes.c_int64 * len(shape))()
-        snapshot = own(c.jf_snapshot(self._handle, ctypes.byref(data), strides))
-        _loans.collect()
-        view = _exchange.view(snapshot, data.value, self.dtype, shape, strides[:])
-        return np.asarray(view, dtype, copy=copy)
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return jf._dlpack.device_of(self)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """`numpy_array + x` arrives here, and stays lazy. NumPy's other calls get snapshots."""
-        name = _OPERATOR_UFUNCS.get(ufunc.__name__)
-        if name and method == "__call__" and not options and not isinstance(inputs[0], Array):
-            return apply(name, *inputs)
-        written = inputs[:1] if method == "at" else options.get("out", ())
-        if any(isinstance(value, Array) for value in written):
-            return NotImplemented
-
-        def host(value: object) -> object:
-            return value.__array__() if isinstance(value, Array) else value
-
-        options = {key: host(value) for key, value in options.items()}
-        return getattr(ufunc, method)(*map(host, inputs), **options)
+    __array__ = _exchange.to_numpy
+    __array_ufunc__ = _exchange.call_ufunc
+    __array_function__ = _exchange.call_function

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import jitfuse as jf
+
 if TYPE_CHECKING:
     import numpy as np
+
+    from ._array import Array, Operand
 
 DTypeLike: TypeAlias = "DType | np.dtype[Any] | type | str"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """A data type. It equals its name and NumPy's dtype of that name."""
+    """A data type. It equals its name and NumPy's dtype, and is called as NumPy's scalar type."""
 
     name: str
     code: int  # jf_dtype
-    kind: str  # "b", "u", "i" or "f", as in NumPy
+    kind: str  # "b", "u", "i", "f" or "c", as in NumPy
     itemsize: int
-    format: str  # for the struct module
+    format: str  # for the struct module: of an element, or of each part of a complex one
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -29,10 +34,25 @@ class DType:
 
         return np.dtype(self.name)
 
+    @property
+    def type(self) -> DType:
+        """The dtype itself, which is also its scalar type."""
+        return self
+
+    def __call__(self, value: Operand = 0, /) -> Array:
+        result = jf.asarray(value, self, copy=True)
+        result._from_op = True
+        return result
+
+    def __instancecheck__(self, value: object) -> bool:
+        return self == scalar_dtype(value)
+
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, DType):
+            return self is other
         try:
             return self is resolve(other)
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):  # NumPy parses a string in several ways.
             return NotImplemented
 
     def __hash__(self) -> int:
@@ -61,11 +81,11 @@ float32 = DType("float32", 9, "f", 4, "f")
 float64 = DType("float64", 10, "f", 8, "d")
 float16 = DType("float16", 11, "f", 2, "e")
 bfloat16 = DType("bfloat16", 12, "f", 2, "H")
-complex64 = DType("complex64", 13, "c", 8, "ff")
-complex128 = DType("complex128", 14, "c", 16, "dd")
+complex64 = DType("complex64", 13, "c", 8, "f")
+complex128 = DType("complex128", 14, "c", 16, "d")
 
-BY_CODE = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64)
-BY_CODE += (float16, bfloat16, complex64, complex128)
+BY_CODE: tuple[DType, ...] = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+BY_CODE += (float32, float64, float16, bfloat16, complex64, complex128)
 _BY_LAYOUT = {(dtype.kind, dtype.itemsize): dtype for dtype in BY_CODE if dtype is not bfloat16}
 _BY_SPELLING: dict[object, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 _BY_SPELLING.update((dtype.name, dtype) for dtype in BY_CODE)
@@ -83,10 +103,21 @@ def resolve(spelling: Any) -> DType:
     if not isinstance(spelling, str | type | np.dtype):
         raise TypeError(f"expected a dtype, not {type(spelling).__name__}")
     foreign = np.dtype(spelling)
-    dtype = _BY_LAYOUT.get((foreign.kind, foreign.itemsize))
+    # By name for the bfloat16 that other packages add to NumPy.
+    dtype = _BY_LAYOUT.get((foreign.kind, foreign.itemsize)) or _BY_SPELLING.get(foreign.name)
     if dtype is None:
         raise TypeError(f"jitfuse has no dtype {foreign}")
     return dtype
+
+
+def scalar_dtype(value: Any) -> DType | None:
+    """The dtype of one of NumPy's scalars, or of a result that stands for one."""
+    if isinstance(value, jf.Array):
+        return value.dtype if value._is_scalar else None
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, numpy.generic):
+        return _BY_SPELLING.get(value.dtype.name)
+    return None
 
 
 def casts_within_kind(source: DType, target: DType) -> bool:

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
+
+import jitfuse as jf
 
 from . import _library as c
 from . import _loans
-from ._dtypes import DType, resolve
+from ._dtypes import DType, bfloat16, float32, float64, resolve
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
+
+    from ._array import Array
+
+# The ufuncs that NumPy's operators call. The package has a function of each name.
+_OPERATOR_UFUNCS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
+_OPERATOR_UFUNCS |= {"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"}
+_OPERATOR_UFUNCS |= {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_OPERATOR_UFUNCS |= {"matmul", "divmod"}
 
 
 def _read(source: object, dtype: DType | None) -> NDArray[Any]:
@@ -21,7 +33,7 @@ def _read(source: object, dtype: DType | None) -> NDArray[Any]:
     # Python's numbers are read straight into the dtype, which checks their range. Memory that
     # has a dtype keeps it, so that the cast follows jitfuse's rules.
     if dtype is not None and isinstance(source, list | tuple | range):
-        return np.asarray(source, dtype.name)
+        return np.asarray(source, (float64 if dtype is bfloat16 else dtype).name)
     return np.asarray(source)
 
 
@@ -29,7 +41,7 @@ def copy_in(source: object, dtype: DType | None = None) -> int:
     """A handle, or an error value, for a copy of `source`. The caller casts it to `dtype`."""
     host = _read(source, dtype)
     found = resolve(host.dtype)
-    dense = host.astype(found.name, order="C", copy=False)
+    dense = host.astype(host.dtype.newbyteorder("="), order="C", copy=False)
     handle: int = c.jf_asarray(dense.ctypes.data, found.code, *c.shape_list(dense.shape))
     return handle
 
@@ -42,6 +54,10 @@ def borrow(source: object) -> int:
     dtype = resolve(host.dtype)
     if not (host.dtype.isnative and host.flags.aligned):
         raise ValueError("asarray: copy=False needs aligned memory in the machine's byte order")
+    # NumPy aligns a complex number as it does a part, so a stride may be half an element.
+    steps = zip(host.shape, host.strides, strict=True)
+    if any(extent > 1 and stride % dtype.itemsize for extent, stride in steps):
+        raise ValueError("asarray: copy=False needs strides that are whole elements")
     strides = [stride // dtype.itemsize for stride in host.strides]
     return _loans.lend(host, host.ctypes.data, dtype, host.shape, strides)
 
@@ -54,7 +70,7 @@ class _Memory:
         self.__array_interface__ = interface
 
 
-def view(
+def _view(
     owner: object, data: int | None, dtype: DType, shape: tuple[int, ...], strides: Sequence[int]
 ) -> NDArray[Any]:
     """A read-only NumPy array over memory that is valid as long as `owner` lives."""
@@ -70,3 +86,57 @@ def view(
         "strides": tuple(stride * dtype.itemsize for stride in strides),
     }
     return np.asarray(_Memory(owner, interface))
+
+
+def to_numpy(x: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    """A read-only snapshot. NumPy has no bfloat16, and gets the same values as float32."""
+    import numpy as np
+
+    if x.dtype is bfloat16:
+        if copy is False:
+            raise ValueError("NumPy has no bfloat16, and float32 needs a copy")
+        x = jf.astype(x, float32)
+    shape = x.shape
+    data, strides = ctypes.c_void_p(), (ctypes.c_int64 * len(shape))()
+    snapshot = jf._array.own(c.jf_snapshot(x._handle, ctypes.byref(data), strides))
+    _loans.collect()
+    return np.asarray(_view(snapshot, data.value, x.dtype, shape, strides[:]), dtype, copy=copy)
+
+
+def _snapshots(value: Any) -> Any:
+    """`value` with a snapshot in place of each array, in plain containers too."""
+    if isinstance(value, jf.Array):
+        return to_numpy(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshots, value))
+    if type(value) is dict:
+        return {key: _snapshots(item) for key, item in value.items()}
+    return value
+
+
+def call_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    """`numpy_array + x` arrives here, and stays lazy. NumPy's other calls get snapshots."""
+    is_operator = ufunc.__name__ in _OPERATOR_UFUNCS and method == "__call__" and not options
+    if is_operator and not isinstance(inputs[0], jf.Array):
+        return getattr(jf, ufunc.__name__)(*inputs)
+    written = inputs[:1] if method == "at" else options.get("out", ())
+    if any(isinstance(value, jf.Array) for value in written):
+        return NotImplemented
+    return getattr(ufunc, method)(*_snapshots(inputs), **_snapshots(options))
+
+
+def call_function(
+    _: Array,
+    function: Callable[..., Any],
+    types: Collection[type],
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    """NumPy's functions get snapshots. Otherwise some would call methods, with NumPy's options."""
+    import numpy as np
+
+    if function not in (np.shape, np.ndim, np.size):
+        arguments, options = _snapshots(arguments), _snapshots(options)
+    # An ndarray's method runs the function without a second dispatch, or defers to a third type.
+    others = [np.ndarray if kind is jf.Array else kind for kind in types]
+    return np.empty(0).__array_function__(function, others, arguments, options)

@@ -16,6 +16,7 @@ SIGNED = ["int8", "int16", "int32", "int64"]
 UNSIGNED = ["uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float32", "float64"]
 DTYPES = ["bool", *SIGNED, *UNSIGNED, *FLOATS]
+NUMPY_DTYPES = [*DTYPES, "float16", "complex64", "complex128"]
 
 # Only there to turn a hang into a failure. No test depends on how long something takes.
 PATIENCE = 300
@@ -35,6 +36,8 @@ def _compare(got, want, agree, label):
 
 
 def identical(got, want):
+    if want.dtype.kind == "c":
+        return identical(got.real, want.real) & identical(got.imag, want.imag)
     if want.dtype.kind != "f":
         return got.view(f"u{got.itemsize}") == want.view(f"u{want.itemsize}")
     equal = (got == want) & (np.signbit(got) == np.signbit(want))
@@ -50,7 +53,7 @@ def assert_within(got, want, tolerance, label=""):
     """The same dtype and shape. A tolerance of NaN allows anything; one of 0, either zero."""
 
     def agree(got, want):
-        near = np.abs(got.astype(np.longdouble) - want) <= tolerance
+        near = np.abs(got.astype(np.result_type(got, np.longdouble)) - want) <= tolerance
         return identical(got, want) | near | np.isnan(tolerance)
 
     _compare(got, want, agree, label)
@@ -74,6 +77,8 @@ def special_values(dtype):
 
 def random_values(rng, shape, dtype):
     dtype = np.dtype(dtype)
+    if dtype.kind == "c":
+        return np.asarray(rng.standard_normal(shape) * 3 + rng.standard_normal(shape) * 3j, dtype)
     if dtype.kind == "f":
         return np.asarray(rng.standard_normal(shape) * 3, dtype)
     return np.asarray(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitfuse as jf
-from support import DTYPES, assert_same, counting
+from support import DTYPES, NUMPY_DTYPES, assert_same, counting
 
 WITH_IN_PLACE = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
 WITH_IN_PLACE += ["and", "or", "xor", "lshift", "rshift"]
@@ -189,21 +189,24 @@ def test_iteration_and_membership():
     assert 5 not in x
 
 
-def test_conversion_to_python_numbers():
-    assert int(jf.asarray(2**64 - 1)) == 2**64 - 1
-    assert int(jf.asarray(-2.75)) == -2
-    assert float(jf.asarray(0.1, jf.float32)) == float(np.float32(0.1))
-    assert [bool(jf.asarray(v)) for v in (0, [[2]], np.nan, -0.0)] == [False, True, True, False]
-    assert "abc"[jf.asarray(1, jf.uint8)] == "b"
-    assert f"{jf.asarray(2.0) / 3:.2f}" == "0.67"
+def test_the_matrix_operator():
+    host = np.arange(4).reshape(2, 2)
+    x = jf.asarray(host)
+    for got in (x @ x, x @ host, host @ x, host.tolist() @ x):
+        assert isinstance(got, jf.Array)
+        assert_same(got, host @ host)
+    view = x.T
+    x @= x
+    assert_same(view, (host @ host).T)
+    with pytest.raises(ValueError, match=r"matmul.*shape"):
+        x @= jf.ones((2, 3), int)
 
 
-def test_text_shows_the_values():
-    x = jf.asarray([[1, 2], [3, 4]], jf.int8) + 1
-    assert repr(x) == "Array([[2, 3],\n       [4, 5]], dtype=int8)"
-    assert str(x) == "[[2 3]\n [4 5]]"
-    assert repr(jf.zeros((0, 3))) == "Array([], shape=(0, 3), dtype=float64)"
-    assert repr(jf.asarray(True)) == "Array(True, dtype=bool)"
+def test_the_device_and_the_version():
+    x = jf.ones(2)
+    assert x.to_device(x.device) is x
+    assert x.__array_namespace__(api_version=jf.__array_api_version__) is jf
+    assert jf.__array_api_version__ == "2025.12"
 
 
 @pytest.mark.parametrize(
@@ -219,7 +222,7 @@ def test_copies_are_independent(duplicate):
 
 
 def test_dtypes_have_many_spellings():
-    for name in DTYPES:
+    for name in NUMPY_DTYPES:
         dtype = getattr(jf, name)
         for spelling in (dtype, name, np.dtype(name), np.dtype(name).type, np.dtype(name).str):
             assert jf.zeros(1, dtype=spelling).dtype is dtype
@@ -230,7 +233,7 @@ def test_dtypes_have_many_spellings():
         jf.int64,
         jf.float64,
     ]
-    assert jf.float32 not in (jf.float64, np.float16, "nonsense", None, 9)
+    assert jf.float32 not in (jf.float64, np.float16, "nonsense", "f4,,", None, 9)
 
 
 def test_every_public_name_exists():

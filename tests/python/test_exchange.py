@@ -1,13 +1,14 @@
 """Making arrays, and moving data to and from NumPy."""
 
 import array
+import collections
 import weakref
 
 import numpy as np
 import pytest
 
 import jitfuse as jf
-from support import DTYPES, assert_same, counting, random_values, run_python
+from support import NUMPY_DTYPES, assert_same, counting, random_values, run_python
 
 LAYOUTS = [
     lambda a: a,
@@ -24,7 +25,7 @@ def unaligned():
 
 
 @pytest.mark.parametrize("copy", [None, True, False])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_numpy_arrays_of_any_layout(dtype, copy):
     for layout in LAYOUTS:
         host = layout(random_values(np.random.default_rng(0), (4, 6), dtype))
@@ -139,6 +140,58 @@ def test_numpy_s_functions_read_arrays_but_cannot_write_them():
     with pytest.raises(TypeError):
         np.add.at(x, [0], 1)
     assert_same(x, [1.0, 4.0])
+
+
+def test_numpy_s_functions_give_numpy_s_results():
+    host = np.arange(6.0).reshape(2, 3)
+    x = jf.asarray(host)
+    for call in (
+        np.exp,
+        np.sum,
+        np.sort,
+        np.linalg.norm,
+        lambda a: np.mean(a, axis=0, dtype=np.float32),
+        lambda a: np.concatenate([a, host, a]),
+        lambda a: np.concatenate(collections.deque([a, a])),
+        lambda a: np.block([[a], [a]]),
+        lambda a: np.average(host, weights=a),
+    ):
+        assert type(call(x)) is type(call(host))
+        assert_same(call(x), call(host))
+    np.testing.assert_array_equal(x, host)
+    np.testing.assert_allclose(host, x)
+    with pytest.raises(AssertionError):
+        np.testing.assert_allclose(x + 1, x)
+    with pytest.raises(ValueError, match="read-only"):
+        np.copyto(x, 1)
+    with counting() as growth:
+        assert (np.shape(x + 1), np.ndim(x + 1), np.size(x + 1)) == ((2, 3), 2, 6)
+    assert growth["launches"] == 0
+
+
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
+def test_operands_of_any_strides_and_byte_order(dtype):
+    host = random_values(np.random.default_rng(0), (4, 6), dtype)
+    swapped = host.astype(host.dtype.newbyteorder())
+    for other in (swapped[::-1], swapped.T.copy().T, host[0, 0]):
+        assert_same(jf.asarray(host) + other, host + other)
+        assert_same(other + jf.asarray(host), host + other)
+
+
+def test_numpy_gets_bfloat16_as_float32():
+    x = jf.asarray([1.0, 3.14159, 1e38], jf.bfloat16)
+    assert_same(x, np.float32([1, 3.140625, 150 * 2.0**119]))
+    with pytest.raises(ValueError, match="bfloat16"):
+        np.asarray(x, copy=False)
+
+
+def test_lists_of_arrays_stay_lazy():
+    x = jf.arange(3) * 2
+    with counting() as growth:
+        nested = jf.asarray([[x, x + 1], [[7, 8, 9], np.ones(3)]])
+    assert growth["launches"] == 0
+    assert_same(nested, np.array([[[0.0, 2, 4], [1, 3, 5]], [[7, 8, 9], [1, 1, 1]]]))
+    assert_same(jf.asarray([x[1], jf.sum(x), 0.5]), [2, 6, 0.5])
 
 
 def test_a_numpy_operand_is_copied():

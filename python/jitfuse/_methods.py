@@ -1,0 +1,67 @@
+"""NumPy's array methods. Each calls the package's functions, which need Array to be defined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jitfuse as jf
+
+if TYPE_CHECKING:
+    from ._array import Array, Operand
+    from ._dtypes import DTypeLike
+
+
+def forward(name: str) -> Callable[..., Any]:
+    """A method that is the package's function of that name."""
+
+    def method(self: Array, /, *arguments: Any, **options: Any) -> Any:
+        return getattr(jf, name)(self, *arguments, **options)
+
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = f"`jitfuse.{name}` of this array."
+    return method
+
+
+def check_order(name: str, order: str, accepted: str) -> None:
+    if order not in tuple(accepted):
+        raise ValueError(f"{name}: arrays are row-major, so there is no order {order!r}")
+
+
+def _loose(integers: tuple[Any, ...]) -> Any:
+    """Integers that were passed one by one, or as one argument."""
+    return integers[0] if len(integers) == 1 else integers
+
+
+def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
+    """The array in another dtype."""
+    return jf.astype(x, dtype, copy=copy)
+
+
+def reshape(x: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    """The array in another shape: `x.reshape(2, -1)` or `x.reshape((2, -1))`."""
+    if order == "F":
+        reverse = jf.reshape(x, _loose(shape)).shape[::-1]
+        return jf.reshape(x.T, reverse, copy=copy).T
+    check_order("reshape", order, "C")
+    return jf.reshape(x, _loose(shape), copy=copy)
+
+
+def flatten(x: Array, order: str = "C") -> Array:
+    """A copy with one axis."""
+    return reshape(x, -1, order=order, copy=True)
+
+
+def transpose(x: Array, *axes: Any) -> Array:
+    """A view with the axes in the given order, or reversed."""
+    return jf.permute_dims(x, _loose(axes)) if axes else x.T
+
+
+def fill(x: Array, value: Operand) -> None:
+    """Writes `value` to every element."""
+    x[...] = value
+
+
+def sort(x: Array, *arguments: Any, **options: Any) -> None:
+    """Sorts in place, with the arguments of `jitfuse.sort`."""
+    x[...] = jf.sort(x, *arguments, **options)
