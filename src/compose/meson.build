@@ -1,1 +1,9 @@
-core_sources += files('axes.c', 'promotion.c')
+core_sources += files(
+  'axes.c',
+  'bounds.c',
+  'matrices.c',
+  'promotion.c',
+  'ranges.c',
+  'repetition.c',
+  'statistics.c',
+)

@@ -1,0 +1,163 @@
+/* Arrays side by side, and arrays or elements repeated. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "api/compose.h"
+#include "base/copy.h"
+#include "base/numbers.h"
+
+static jf_status add_axis_to_each(int count, const jf_var *arrays, int axis, jf_var *layers) {
+    array_facts first, other;
+    TRY(facts_of(arrays[0], &first));
+    for (int k = 0; k < count; k++) {
+        TRY(facts_of(arrays[k], &other));
+        if (!shapes_equal(first.rank, first.shape, other.rank, other.shape))
+            return fail(JF_ERROR_VALUE, "stack: the shapes of %s and %s differ",
+                        describe_facts(&first).text, describe_facts(&other).text);
+        TRY(jf_check(layers[k] = jf_expand_dims(arrays[k], axis)));
+    }
+    return JF_OK;
+}
+
+static jf_var stack(int count, const jf_var *arrays, int axis) {
+    if (count == 0)
+        return REFUSAL(JF_ERROR_VALUE, "stack: needs at least one array");
+    jf_var *layers = calloc(count, sizeof *layers);
+    jf_status status = layers ? add_axis_to_each(count, arrays, axis, layers) : fail_memory();
+    jf_var result = status == JF_OK ? jf_concat(count, layers, axis) : failure();
+    free(layers);
+    return result;
+}
+
+jf_var jf_stack(int count, const jf_var *arrays, int axis) {
+    const composition c = compose_begin("stack", count, arrays);
+    return compose_end(&c, c.open ? stack(count, arrays, axis) : c.refusal);
+}
+
+/* Repeats `x` `times[axis]` times along each of `rank` axes, as a whole or element by element. It
+ * is a broadcast along a new axis beside each old one. Axes of extent 1 are left out, so that no
+ * array that has elements needs too many. */
+static jf_var repeated(jf_var x, const array_facts *facts, int rank, const int64_t *times,
+                       bool whole) {
+    int64_t own[JF_MAX_DIMS], shape[JF_MAX_DIMS];
+    for (int axis = 0, missing = rank - facts->rank; axis < rank; axis++) {
+        own[axis] = axis < missing ? 1 : facts->shape[axis - missing];
+        if (times[axis] < 0)
+            return REFUSAL(JF_ERROR_VALUE, "repeat: the count %" PRId64 " is negative", times[axis]);
+        if (__builtin_mul_overflow(own[axis], times[axis], &shape[axis]))
+            return REFUSAL(JF_ERROR_VALUE, "repeat: %s, %" PRId64 " times, is too large for an array",
+                           describe_facts(facts).text, times[axis]);
+    }
+    CHECK_OR_REFUSE(check_shape("repeat", facts->dtype, rank, shape));
+    if (shape_size(rank, shape) == 0)
+        return jf_zeros(facts->dtype, rank, shape);
+
+    int64_t spaced[JF_MAX_DIMS], filled[JF_MAX_DIMS];
+    int count = 0;
+    for (int k = 0; k < 2 * rank; k++) {
+        bool is_new = k % 2 != whole;
+        int64_t extent = is_new ? times[k / 2] : own[k / 2];
+        if (extent > 1) {
+            spaced[count] = is_new ? 1 : extent;
+            filled[count++] = extent;
+        }
+    }
+    jf_var stretched = jf_broadcast_to(jf_reshape(x, count, spaced), count, filled);
+    return jf_reshape(jf_copy(stretched), rank, shape);
+}
+
+static jf_var tile(jf_var x, int count, const int64_t *repetitions) {
+    array_facts facts;
+    CHECK_OR_REFUSE(facts_of(x, &facts));
+    if (count < 0 || count > JF_MAX_DIMS || (count && !repetitions))
+        return REFUSAL(JF_ERROR_VALUE, "tile: the repetitions are not a list of at most %d",
+                       JF_MAX_DIMS);
+    int rank = (int)greater(facts.rank, count);
+    int64_t times[JF_MAX_DIMS];
+    for (int axis = 0; axis < rank; axis++)
+        times[axis] = axis < rank - count ? 1 : repetitions[axis - (rank - count)];
+    return repeated(x, &facts, rank, times, true);
+}
+
+jf_var jf_tile(jf_var x, int count, const int64_t *repetitions) {
+    COMPOSE("tile", tile(x, count, repetitions), x);
+}
+
+/* Its arrays are the source, the counts and the result, and its argument is the axis. */
+static jf_status repeat_blocks(const routine_array *arrays, const int64_t *arguments) {
+    const routine_array *x = &arrays[0];
+    const int64_t *counts = (const int64_t *)arrays[1].data;
+    int axis = (int)arguments[0];
+    int64_t block = shape_size(x->rank - axis - 1, x->shape + axis + 1) * dtypes[x->dtype].size;
+    bool is_element = block <= 16 && (block & (block - 1)) == 0;
+    const char *from = x->data;
+    char *to = arrays[2].data;
+    for (int64_t rows = shape_size(axis, x->shape); rows; rows--) {
+        for (int64_t k = 0; k < x->shape[axis]; to += counts[k++] * block, from += block) {
+            if (is_element)
+                copy_strided(to, block, from, 0, counts[k], (int)block);
+            else
+                for (int64_t copy = 0; copy < counts[k]; copy++)
+                    memcpy(to + copy * block, from, block);
+        }
+    }
+    return JF_OK;
+}
+
+static const routine repeat_routine = {.name = "repeat", .run = repeat_blocks};
+
+static jf_status add_up(const int64_t *counts, int64_t length, int64_t *total) {
+    *total = 0;
+    for (int64_t k = 0; k < length; k++) {
+        if (counts[k] < 0)
+            return fail(JF_ERROR_VALUE, "repeat: the count %" PRId64 " is negative", counts[k]);
+        if (__builtin_add_overflow(*total, counts[k], total))
+            return fail(JF_ERROR_VALUE, "repeat: the result is too large for an array");
+    }
+    return JF_OK;
+}
+
+static jf_var repeat(jf_var x, jf_var repeats, int axis) {
+    array_facts facts, given;
+    CHECK_OR_REFUSE(facts_of(x, &facts));
+    CHECK_OR_REFUSE(facts_of(repeats, &given));
+    CHECK_OR_REFUSE(facts_axis("repeat", &facts, facts.rank, axis, &axis));
+    if (!dtype_is_integer(given.dtype) && given.dtype != JF_BOOL)
+        return REFUSAL(JF_ERROR_TYPE, "repeat: the counts must be integers, not %s",
+                       describe_facts(&given).text);
+    if (given.rank > 1 || (given.size != 1 && given.size != facts.shape[axis]))
+        return REFUSAL(JF_ERROR_VALUE, "repeat: the counts, %s, do not match axis %d of %s",
+                       describe_facts(&given).text, axis, describe_facts(&facts).text);
+
+    int64_t total = given.value.dtype == JF_UINT64 ? INT64_MAX : given.value.integer;
+    jf_var counts = JF_ABSENT;
+    if (!given.weak) {
+        const void *data;
+        int64_t stride;
+        if (given.dtype == JF_UINT64)
+            repeats = jf_minimum(repeats, jf_int(INT64_MAX));
+        counts = jf_snapshot(jf_astype(repeats, JF_INT64), &data, &stride);
+        CHECK_OR_REFUSE(jf_check(counts));
+        CHECK_OR_REFUSE(add_up(data, given.size, &total));
+    }
+    if (given.size == 1) {
+        int64_t times[JF_MAX_DIMS];
+        for (int k = 0; k < facts.rank; k++)
+            times[k] = k == axis ? total : 1;
+        return repeated(x, &facts, facts.rank, times, false);
+    }
+    facts.shape[axis] = total;
+    const routine_call call = {.routine = &repeat_routine,
+                               .input_count = 2,
+                               .output_count = 1,
+                               .outputs = &(jf_code_output){facts.dtype, facts.rank, facts.shape},
+                               .argument_count = 1,
+                               .arguments = &(int64_t){axis}};
+    jf_var result;
+    apply_routine(&call, (jf_var[]){x, counts}, &result);
+    return result;
+}
+
+jf_var jf_repeat(jf_var x, jf_var repeats, int axis) {
+    COMPOSE("repeat", repeat(x, repeats, axis), x, repeats);
+}
