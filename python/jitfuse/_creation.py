@@ -2,28 +2,58 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from typing import Any
+from collections.abc import Callable, Sequence
+from ctypes import c_bool, c_int, c_int64, c_uint64, c_void_p
+from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from . import _exchange
 from . import _library as c
-from ._array import Array, Operand, as_array, as_operand, own, viewable
+from ._arguments import handle_list, integer, integers
+from ._array import Array, Operand, as_array, as_operand, is_python_number, own, viewable
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
+from ._joining import stack
 from ._library import Integers
+from ._views import contiguous, reshape
 
 __all__ = [
     "arange",
+    "array",
     "asarray",
+    "ascontiguousarray",
     "astype",
+    "copy",
+    "diag",
     "empty",
     "empty_like",
+    "eye",
+    "fromfunction",
     "full",
     "full_like",
+    "identity",
+    "indices",
+    "linspace",
+    "meshgrid",
+    "mgrid",
+    "ogrid",
     "ones",
     "ones_like",
+    "tril",
+    "triu",
     "zeros",
     "zeros_like",
 ]
+
+_Result = TypeVar("_Result")
+
+_VAR = c_uint64
+_jf_linspace = c.declare("jf_linspace", _VAR, _VAR, _VAR, c_int64, c_bool, c_int)
+_jf_meshgrid = c.declare("jf_meshgrid", c_int, c_int, c_void_p, c_bool, c_void_p)
+_jf_eye = c.declare("jf_eye", _VAR, c_int64, c_int64, c_int64, c_int)
+_jf_tril = c.declare("jf_tril", _VAR, _VAR, c_int64)
+_jf_triu = c.declare("jf_triu", _VAR, _VAR, c_int64)
+_jf_diag = c.declare("jf_diag", _VAR, _VAR, c_int64)
 
 
 def _check_device(device: str | None) -> None:
@@ -35,8 +65,16 @@ def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else resolve(dtype)
 
 
+def _holds_arrays(source: object, depth: int = c.MAX_DIMS) -> bool:
+    if not isinstance(source, list | tuple) or depth == 0:
+        return False
+    kinds = set(map(type, source))
+    nested = list in kinds or tuple in kinds
+    return Array in kinds or (nested and any(_holds_arrays(item, depth - 1) for item in source))
+
+
 def asarray(
-    source: object,
+    source: Any,
     /,
     dtype: DTypeLike | None = None,
     *,
@@ -55,6 +93,8 @@ def asarray(
         array = viewable(source)
     elif must_share:
         array = own(_exchange.borrow(source))
+    elif _holds_arrays(source):
+        array = stack([asarray(item, wanted) for item in source])
     else:
         array = as_array(source, wanted)
     if wanted is None or wanted is array.dtype:
@@ -62,6 +102,31 @@ def asarray(
     if must_share:
         raise ValueError(f"asarray: a cast from {array.dtype} to {wanted} needs a copy")
     return own(c.jf_astype(array._handle, wanted.code))
+
+
+def array(
+    source: object,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    device: str | None = None,
+) -> Array:
+    """`asarray`, but it copies by default, and puts axes in front until there are `ndmin`."""
+    made = asarray(source, dtype, device=device, copy=copy)
+    missing = min(ndmin, c.MAX_DIMS + 1) - made.ndim if ndmin else 0
+    return reshape(made, (1,) * missing + made.shape) if missing > 0 else made
+
+
+def ascontiguousarray(source: object, /, dtype: DTypeLike | None = None) -> Array:
+    """`asarray` with at least one axis, and a copy unless its elements lie side by side."""
+    return contiguous(array(source, dtype, copy=None, ndmin=1))
+
+
+def copy(x: Operand, /) -> Array:
+    """An array with the present value of `x`, which later writes to either do not share."""
+    return asarray(x, copy=True)
 
 
 def astype(
@@ -104,25 +169,45 @@ def full(
     return own(c.jf_full(value._handle, value.dtype.code, *c.shape_list(shape)))
 
 
+def _like(x: Operand, shape: Integers | None, dtype: DTypeLike | None) -> tuple[Integers, DType]:
+    model = as_array(x)
+    return model.shape if shape is None else shape, _dtype_or(dtype, model.dtype)
+
+
 def zeros_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Integers | None = None,
+    device: str | None = None,
 ) -> Array:
-    """Zeros with the shape, and by default the dtype, of `x`."""
-    array = as_array(x)
-    return zeros(array.shape, _dtype_or(dtype, array.dtype), device=device)
+    """Zeros with, by default, the shape and the dtype of `x`."""
+    return zeros(*_like(x, shape, dtype), device=device)
 
 
-def ones_like(x: Operand, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
-    """Ones with the shape, and by default the dtype, of `x`."""
-    array = as_array(x)
-    return ones(array.shape, _dtype_or(dtype, array.dtype), device=device)
+def ones_like(
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Integers | None = None,
+    device: str | None = None,
+) -> Array:
+    """Ones with, by default, the shape and the dtype of `x`."""
+    return ones(*_like(x, shape, dtype), device=device)
 
 
 def empty_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Integers | None = None,
+    device: str | None = None,
 ) -> Array:
-    """Unspecified values with the shape, and by default the dtype, of `x`."""
-    return zeros_like(x, dtype, device=device)
+    """Unspecified values with, by default, the shape and the dtype of `x`."""
+    return empty(*_like(x, shape, dtype), device=device)
 
 
 def full_like(
@@ -131,11 +216,12 @@ def full_like(
     fill_value: Operand,
     dtype: DTypeLike | None = None,
     *,
+    shape: Integers | None = None,
     device: str | None = None,
 ) -> Array:
-    """`fill_value` with the shape, and by default the dtype, of `x`."""
-    array = as_array(x)
-    return full(array.shape, fill_value, _dtype_or(dtype, array.dtype), device=device)
+    """`fill_value` with, by default, the shape and the dtype of `x`."""
+    extents, wanted = _like(x, shape, dtype)
+    return full(extents, fill_value, wanted, device=device)
 
 
 def _python_number(value: Any) -> float:
@@ -149,7 +235,6 @@ def _python_number(value: Any) -> float:
 
 def arange(
     start: float,
-    /,
     stop: float | None = None,
     step: float = 1,
     dtype: DTypeLike | None = None,
@@ -163,3 +248,163 @@ def arange(
     wanted = _dtype_or(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
     scalars = [as_operand(number, wanted) for number in numbers]
     return own(c.jf_arange(*[scalar._handle for scalar in scalars], wanted.code))
+
+
+def _inexact(value: Any) -> Array:
+    if is_python_number(value):
+        return as_operand(float(value) if isinstance(value, int) else value)
+    given = as_array(value)
+    return given if given.dtype.kind in "fc" else astype(given, float64)
+
+
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: SupportsIndex = ...,
+    endpoint: bool = ...,
+    retstep: Literal[False] = ...,
+    dtype: DTypeLike | None = ...,
+    *,
+    device: str | None = ...,
+) -> Array: ...
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: SupportsIndex = ...,
+    endpoint: bool = ...,
+    *,
+    retstep: Literal[True],
+    dtype: DTypeLike | None = ...,
+    device: str | None = ...,
+) -> tuple[Array, Array]: ...
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array | tuple[Array, Array]:
+    """`num` evenly spaced numbers from one scalar to another; with `retstep`, their spacing too."""
+    _check_device(device)
+    first, last = _inexact(start), _inexact(stop)
+    count = integer("linspace", num)
+    span = last - first
+    wanted = _dtype_or(dtype, span.dtype)
+    values = own(_jf_linspace(first._handle, last._handle, count, endpoint, wanted.code))
+    intervals = count - bool(endpoint)
+    return (values, span / (intervals if intervals > 0 else math.nan)) if retstep else values
+
+
+def meshgrid(
+    *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False
+) -> tuple[Array, ...]:
+    """A grid of coordinates for each vector. With `sparse`, each has one long axis."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing is 'xy' or 'ij', not {indexing!r}")
+    vectors, count = [as_array(vector) for vector in arrays], len(arrays)
+    if sparse:
+        axes = [1, 0, *range(2, count)] if indexing == "xy" and count > 1 else range(count)
+        shapes = [[-1 if k == axis else 1 for k in range(count)] for axis in axes]
+        return tuple(reshape(v, shape, copy=True) for v, shape in zip(vectors, shapes, strict=True))
+    grids = (_VAR * count)()
+    c.check(_jf_meshgrid(*handle_list(vectors), indexing == "xy", grids))
+    return tuple(map(own, grids))
+
+
+def _coordinates(
+    name: str, shape: Integers, dtype: DTypeLike, sparse: bool = False
+) -> tuple[Array, ...]:
+    extents = integers(shape)
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"{name}: the shape {tuple(extents)} has a negative extent")
+    vectors = [astype(arange(extent), dtype) for extent in extents]
+    return meshgrid(*vectors, indexing="ij", sparse=sparse)
+
+
+def indices(
+    dimensions: Sequence[int], dtype: DTypeLike = int64, sparse: bool = False
+) -> Array | tuple[Array, ...]:
+    """The coordinates of each element of a shape, stacked; with `sparse`, a tuple to broadcast."""
+    grids = _coordinates("indices", dimensions, dtype, sparse)
+    if sparse:
+        return grids
+    return stack(grids) if grids else zeros(0, dtype)
+
+
+def fromfunction(
+    function: Callable[..., _Result],
+    shape: Sequence[int],
+    *,
+    dtype: DTypeLike = float64,
+    **keywords: object,
+) -> _Result:
+    """Calls `function` once, with an array of coordinates for each axis of `shape`."""
+    return function(*_coordinates("fromfunction", shape, dtype), **keywords)
+
+
+class _Grid:
+    def __init__(self, sparse: bool, summary: str) -> None:
+        self._sparse, self.__doc__ = sparse, summary
+
+    @staticmethod
+    def _line(key: slice) -> Array:
+        start, step = key.start or 0, 1 if key.step is None else key.step
+        if isinstance(step, complex):
+            return linspace(start, key.stop, int(abs(step)))
+        return arange(start, key.stop, step)
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        if isinstance(key, slice):
+            return self._line(key)
+        lines = [self._line(item) for item in key]
+        if any(line.dtype is not int64 for line in lines):
+            lines = [astype(line, float64) for line in lines]
+        grids = meshgrid(*lines, indexing="ij", sparse=self._sparse)
+        return grids if self._sparse else stack(grids)
+
+
+mgrid = _Grid(False, "`mgrid[0:4, 0:1:5j]`: stacked grids. An imaginary step is a count of points.")
+ogrid = _Grid(True, "As `mgrid`, but a tuple of grids that each have one long axis.")
+
+
+def eye(
+    n_rows: SupportsIndex,
+    n_cols: SupportsIndex | None = None,
+    /,
+    k: SupportsIndex = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """Ones on diagonal `k`, and zeros elsewhere. Diagonal 1 lies above the main one."""
+    _check_device(device)
+    numbers = [integer("eye", n) for n in (n_rows, n_rows if n_cols is None else n_cols, k)]
+    return own(_jf_eye(*numbers, _dtype_or(dtype, float64).code))
+
+
+def identity(n: SupportsIndex, dtype: DTypeLike | None = None) -> Array:
+    """The square matrix with ones on its main diagonal."""
+    return eye(n, dtype=dtype)
+
+
+def tril(x: Operand, /, k: SupportsIndex = 0) -> Array:
+    """The matrices in the last two axes, with zeros above diagonal `k`."""
+    matrices = as_array(x)
+    return own(_jf_tril(matrices._handle, integer("tril", k)))
+
+
+def triu(x: Operand, /, k: SupportsIndex = 0) -> Array:
+    """The matrices in the last two axes, with zeros below diagonal `k`."""
+    matrices = as_array(x)
+    return own(_jf_triu(matrices._handle, integer("triu", k)))
+
+
+def diag(x: Operand, /, k: SupportsIndex = 0) -> Array:
+    """A matrix with the vector `x` on diagonal `k`, or a read-only view of that of a matrix."""
+    source = as_array(x)
+    return own(_jf_diag(source._handle, integer("diag", k)))

@@ -2,13 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from ctypes import c_bool, c_double, c_int, c_uint64, c_void_p
+from typing import SupportsIndex
+
 from . import _library as c
+from ._arguments import INT_MAX, axis_number, axis_within, integer, integers
 from ._array import Array, Operand, as_array, own
 from ._creation import astype
-from ._dtypes import DTypeLike
+from ._dtypes import DTypeLike, float64
+from ._joining import concat
 from ._library import Integers
+from ._views import broadcast_to, diagonal, expand_dims, moveaxis
 
-__all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "average",
+    "count_nonzero",
+    "diff",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "ptp",
+    "std",
+    "sum",
+    "trace",
+    "var",
+]
+
+_VAR = c_uint64
+_jf_diff = c.declare("jf_diff", _VAR, _VAR, c_int, c_int)
+_jf_variance = c.declare("jf_variance", _VAR, _VAR, c_int, c_void_p, c_bool, c_double)
+_jf_std = c.declare("jf_std", _VAR, _VAR, c_int, c_void_p, c_bool, c_double)
 
 
 def _reduce(
@@ -24,8 +55,8 @@ def sum(
     x: Operand,
     /,
     axis: Integers | None = None,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     keepdims: bool = False,
 ) -> Array:
     """The sum, in `dtype` if given. Otherwise bools and integers are summed in 64 bits."""
@@ -36,17 +67,24 @@ def prod(
     x: Operand,
     /,
     axis: Integers | None = None,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     keepdims: bool = False,
 ) -> Array:
     """The product, in `dtype` if given. Otherwise bools and integers are multiplied in 64 bits."""
     return _reduce("prod", x, axis, keepdims, dtype)
 
 
-def mean(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
-    """The mean, which is float64 for bools and integers."""
-    return _reduce("mean", x, axis, keepdims)
+def mean(
+    x: Operand,
+    /,
+    axis: Integers | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+) -> Array:
+    """The mean, in `dtype` if given. Otherwise it is float64 for bools and integers."""
+    return _reduce("mean", x, axis, keepdims, dtype)
 
 
 def min(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
@@ -57,6 +95,9 @@ def min(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) 
 def max(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
     """The greatest element. A NaN wins, and an empty axis is an error."""
     return _reduce("max", x, axis, keepdims)
+
+
+amin, amax = min, max
 
 
 def argmin(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
@@ -77,3 +118,121 @@ def all(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) 
 def any(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
     """Whether some element is not zero."""
     return _reduce("any", x, axis, keepdims)
+
+
+def count_nonzero(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
+    """How many elements are not zero."""
+    return _reduce("count_nonzero", x, axis, keepdims)
+
+
+def ptp(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) -> Array:
+    """The greatest element less the least."""
+    array = as_array(x)
+    return max(array, axis, keepdims=keepdims) - min(array, axis, keepdims=keepdims)
+
+
+def _spread(
+    function: Callable[..., int],
+    x: Operand,
+    axis: Integers | None,
+    dtype: DTypeLike | None,
+    keepdims: bool,
+    correction: float,
+    ddof: float,
+) -> Array:
+    if correction and ddof:
+        raise ValueError("correction and ddof are the same setting; give only one")
+    array = as_array(x) if dtype is None else astype(x, dtype, copy=False)
+    handle = function(array._handle, *c.axis_list(axis), keepdims, float(correction or ddof))
+    return own(handle, True)
+
+
+def var(
+    x: Operand,
+    /,
+    axis: Integers | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The sum of squared distances from the mean, over the count less `correction` or `ddof`."""
+    return _spread(_jf_variance, x, axis, dtype, keepdims, correction, ddof)
+
+
+def std(
+    x: Operand,
+    /,
+    axis: Integers | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The square root of `var`."""
+    return _spread(_jf_std, x, axis, dtype, keepdims, correction, ddof)
+
+
+def _weights_for(array: Array, weights: Array, axis: Integers | None) -> Array:
+    """Weights of the shape of the array or of its reduced axes, in the shape of the array."""
+    shape = array.shape
+    if weights.shape == shape:
+        return weights
+    axes = [] if axis is None else [axis_within("average", k, len(shape)) for k in integers(axis)]
+    if axis is None or weights.shape != tuple(shape[k] for k in axes):
+        raise ValueError(
+            f"average: weights of shape {weights.shape} do not match shape {shape} and axis={axis}"
+        )
+    padded = expand_dims(weights, range(len(axes), len(shape)))
+    return moveaxis(padded, range(len(axes)), axes)
+
+
+def average(
+    x: Operand,
+    /,
+    axis: Integers | None = None,
+    weights: Operand | None = None,
+    *,
+    keepdims: bool = False,
+) -> Array:
+    """The mean, with weights that have the shape of `x` or of the reduced axes."""
+    array = as_array(x)
+    if weights is None:
+        return mean(array, axis, keepdims=keepdims)
+    if array.dtype.kind not in "fc":
+        array = astype(array, float64)
+    factors = _weights_for(array, as_array(weights), axis)
+    terms = array * factors
+    return sum(terms, axis, keepdims=keepdims) / sum(factors, axis, terms.dtype, keepdims=keepdims)
+
+
+def trace(
+    x: Operand,
+    /,
+    offset: SupportsIndex = 0,
+    axis1: SupportsIndex = 0,
+    axis2: SupportsIndex = 1,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The sum of a diagonal of two axes."""
+    return sum(diagonal(x, offset, axis1, axis2), -1, dtype)
+
+
+def diff(
+    x: Operand,
+    /,
+    n: SupportsIndex = 1,
+    axis: SupportsIndex = -1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Array:
+    """The differences of neighbours along an axis, taken `n` times, after any ends are joined on."""
+    array, along = as_array(x), axis_number("diff", axis)
+    if prepend is not None or append is not None:
+        edge = list(array.shape)
+        edge[axis_within("diff", along, len(edge))] = 1
+        parts = [as_array(part) for part in (prepend, array, append) if part is not None]
+        array = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], along)
+    return own(_jf_diff(array._handle, along, integer("diff", n, INT_MAX)))

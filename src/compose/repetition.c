@@ -43,9 +43,11 @@ static jf_var repeated(jf_var x, const array_facts *facts, int rank, const int64
     for (int axis = 0, missing = rank - facts->rank; axis < rank; axis++) {
         own[axis] = axis < missing ? 1 : facts->shape[axis - missing];
         if (times[axis] < 0)
-            return REFUSAL(JF_ERROR_VALUE, "repeat: the count %" PRId64 " is negative", times[axis]);
+            return REFUSAL(JF_ERROR_VALUE, "repeat: the count %" PRId64 " is negative",
+                           times[axis]);
         if (__builtin_mul_overflow(own[axis], times[axis], &shape[axis]))
-            return REFUSAL(JF_ERROR_VALUE, "repeat: %s, %" PRId64 " times, is too large for an array",
+            return REFUSAL(JF_ERROR_VALUE,
+                           "repeat: %s, %" PRId64 " times, is too large for an array",
                            describe_facts(facts).text, times[axis]);
     }
     CHECK_OR_REFUSE(check_shape("repeat", facts->dtype, rank, shape));

@@ -25,10 +25,11 @@ static jf_var spread(jf_var x, int count, const int64_t *axes, bool keepdims, do
 
     jf_dtype real = dtype_of_parts(facts.dtype);
     jf_dtype dtype = dtype_is_float(real) ? real : JF_FLOAT64, working = dtype_widened(dtype);
-    jf_var squares = dtype_is_complex(facts.dtype)
-                         ? jf_add(squared_deviations(jf_real_part(x), count, axes),
-                                  squared_deviations(jf_imag_part(x), count, axes))
-                         : squared_deviations(real == working ? x : jf_astype(x, working), count, axes);
+    jf_var squares =
+        dtype_is_complex(facts.dtype)
+            ? jf_add(squared_deviations(jf_real_part(x), count, axes),
+                     squared_deviations(jf_imag_part(x), count, axes))
+            : squared_deviations(real == working ? x : jf_astype(x, working), count, axes);
 
     /* float32 does not hold every count, so the division is in float64, as a mean's is. */
     double freedom = (double)length - correction;
