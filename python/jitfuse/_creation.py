@@ -15,7 +15,7 @@ from ._array import Array, Operand, as_array, as_operand, is_python_number, own,
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
 from ._joining import stack
 from ._library import Integers
-from ._views import contiguous, reshape
+from ._views import contiguous, reshape, with_leading_axes
 
 __all__ = [
     "arange",
@@ -65,16 +65,8 @@ def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else resolve(dtype)
 
 
-def _holds_arrays(source: object, depth: int = c.MAX_DIMS) -> bool:
-    if not isinstance(source, list | tuple) or depth == 0:
-        return False
-    kinds = set(map(type, source))
-    nested = list in kinds or tuple in kinds
-    return Array in kinds or (nested and any(_holds_arrays(item, depth - 1) for item in source))
-
-
 def asarray(
-    source: Any,
+    source: object,
     /,
     dtype: DTypeLike | None = None,
     *,
@@ -93,8 +85,6 @@ def asarray(
         array = viewable(source)
     elif must_share:
         array = own(_exchange.borrow(source))
-    elif _holds_arrays(source):
-        array = stack([asarray(item, wanted) for item in source])
     else:
         array = as_array(source, wanted)
     if wanted is None or wanted is array.dtype:
@@ -114,9 +104,7 @@ def array(
     device: str | None = None,
 ) -> Array:
     """`asarray`, but it copies by default, and puts axes in front until there are `ndmin`."""
-    made = asarray(source, dtype, device=device, copy=copy)
-    missing = min(ndmin, c.MAX_DIMS + 1) - made.ndim if ndmin else 0
-    return reshape(made, (1,) * missing + made.shape) if missing > 0 else made
+    return with_leading_axes(asarray(source, dtype, device=device, copy=copy), ndmin)
 
 
 def ascontiguousarray(source: object, /, dtype: DTypeLike | None = None) -> Array:

@@ -6,8 +6,9 @@ import math
 from ctypes import c_bool, c_double, c_uint64
 
 from . import _library as c
-from ._array import Array, Operand, apply, as_array, as_operand, own, viewable
+from ._array import Array, Operand, apply, as_array, as_operand, deliver, own, viewable
 from ._dtypes import float32, float64
+from ._inspection import finfo
 
 __all__ = [
     "allclose",
@@ -51,6 +52,7 @@ def clip(
     *,
     a_min: Operand | None = None,
     a_max: Operand | None = None,
+    out: Array | None = None,
 ) -> Array:
     """`x` held between two bounds, in its own dtype unless a bound is of a higher kind."""
     array, bounds = as_array(x), []
@@ -60,7 +62,8 @@ def clip(
         given = synonym if bound is None else bound
         bounds.append(None if given is None else as_operand(given, array.dtype))
     handles = [0 if bound is None else bound._handle for bound in bounds]
-    return own(_jf_clip(array._handle, *handles), True)
+    result = own(_jf_clip(array._handle, *handles), True)
+    return result if out is None else deliver("clip", result, out, True)
 
 
 def isclose(

@@ -228,7 +228,7 @@ def diff(
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Array:
-    """The differences of neighbours along an axis, taken `n` times, after any ends are joined on."""
+    """The differences of neighbours along an axis, taken `n` times, with any ends joined on."""
     array, along = as_array(x), axis_number("diff", axis)
     if prepend is not None or append is not None:
         edge = list(array.shape)
