@@ -12,21 +12,6 @@ from ._array import Array, Operand, as_array, as_operand, own
 from ._library import Integers
 from ._views import expand_dims, reshape, with_leading_axes
 
-__all__ = [
-    "append",
-    "column_stack",
-    "concat",
-    "concatenate",
-    "dstack",
-    "hstack",
-    "pad",
-    "repeat",
-    "roll",
-    "stack",
-    "tile",
-    "vstack",
-]
-
 _VAR = c_uint64
 _jf_concat = c.declare("jf_concat", _VAR, c_int, c_void_p, c_int)
 _jf_stack = c.declare("jf_stack", _VAR, c_int, c_void_p, c_int)

@@ -10,21 +10,6 @@ from ._array import Array, Operand, apply, as_array, as_operand, deliver, own, v
 from ._dtypes import float32, float64
 from ._inspection import finfo
 
-__all__ = [
-    "allclose",
-    "angle",
-    "array_equal",
-    "clip",
-    "deg2rad",
-    "degrees",
-    "imag",
-    "isclose",
-    "nan_to_num",
-    "rad2deg",
-    "radians",
-    "real",
-]
-
 _VAR = c_uint64
 _jf_clip = c.declare("jf_clip", _VAR, _VAR, _VAR, _VAR)
 _jf_isclose = c.declare("jf_isclose", _VAR, _VAR, _VAR, c_double, c_double, c_bool)

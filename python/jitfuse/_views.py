@@ -11,33 +11,6 @@ from ._arguments import axis_number, axis_within, integer, integers
 from ._array import Array, Operand, as_array, own, viewable
 from ._library import Integers
 
-__all__ = [
-    "array_split",
-    "atleast_1d",
-    "atleast_2d",
-    "broadcast_arrays",
-    "broadcast_shapes",
-    "broadcast_to",
-    "diagonal",
-    "expand_dims",
-    "flip",
-    "fliplr",
-    "flipud",
-    "matrix_transpose",
-    "moveaxis",
-    "ndim",
-    "permute_dims",
-    "ravel",
-    "reshape",
-    "shape",
-    "size",
-    "split",
-    "squeeze",
-    "swapaxes",
-    "transpose",
-    "unstack",
-]
-
 _VAR = c_uint64
 _jf_reshape_view = c.declare("jf_reshape_view", _VAR, _VAR, c_int, c_void_p)
 _jf_moveaxis = c.declare("jf_moveaxis", _VAR, _VAR, c_int, c_void_p, c_void_p)

@@ -56,12 +56,14 @@ static jf_var repeated(jf_var x, const array_facts *facts, int rank, const int64
 
     int64_t spaced[JF_MAX_DIMS], filled[JF_MAX_DIMS];
     int count = 0;
-    for (int k = 0; k < 2 * rank; k++) {
-        bool is_new = k % 2 != whole;
-        int64_t extent = is_new ? times[k / 2] : own[k / 2];
-        if (extent > 1) {
-            spaced[count] = is_new ? 1 : extent;
-            filled[count++] = extent;
+    for (int axis = 0; axis < rank; axis++) {
+        for (int inner = 0; inner < 2; inner++) {
+            bool is_new = inner != whole;
+            int64_t extent = is_new ? times[axis] : own[axis];
+            if (extent > 1) {
+                spaced[count] = is_new ? 1 : extent;
+                filled[count++] = extent;
+            }
         }
     }
     jf_var stretched = jf_broadcast_to(jf_reshape(x, count, spaced), count, filled);
