@@ -18,8 +18,9 @@ custom_target(
 
 shared_module(
   'jitfuse',
+  'capsules.c',
   'loans.c',
-  include_directories: include_directories('../src/include'),
+  include_directories: [public_include, src_include],
   link_whole: jitfuse_core,
   dependencies: core_deps,
   gnu_symbol_visibility: 'hidden',

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import _library as c
 from ._dtypes import DType
@@ -17,20 +17,23 @@ _return_loan = c.declare("jf_python_return_loan", None, ctypes.c_void_p)
 _take_loans = c.declare("jf_python_take_loans", ctypes.c_void_p)
 
 
+def lend_through(borrow: Callable[..., int], owner: object, *arguments: object) -> int:
+    """Calls a C function whose last two arguments are jf_borrow's, and keeps `owner` meanwhile."""
+    link = ctypes.c_void_p()
+    address = ctypes.addressof(link)
+    outstanding[address] = link, owner
+    handle = borrow(*arguments, _return_loan, address)
+    if handle < c.FIRST_HANDLE:
+        del outstanding[address]
+    return handle
+
+
 def lend(
     owner: object, data: int, dtype: DType, shape: Sequence[int], strides: Sequence[int]
 ) -> int:
     """A handle, or an error value, for memory that is valid as long as `owner` lives."""
-    link = ctypes.c_void_p()
-    address = ctypes.addressof(link)
-    outstanding[address] = link, owner
     packed_strides = struct.pack(f"{len(strides)}q", *strides)
-    handle: int = c.jf_borrow(
-        data, dtype.code, *c.shape_list(shape), packed_strides, _return_loan, address
-    )
-    if handle < c.FIRST_HANDLE:
-        del outstanding[address]
-    return handle
+    return lend_through(c.jf_borrow, owner, data, dtype.code, *c.shape_list(shape), packed_strides)
 
 
 def collect() -> None:

@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('dlpack.c', 'load.c', 'npy.c', 'save.c')

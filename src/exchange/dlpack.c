@@ -1,0 +1,117 @@
+/* DLPack in both directions: a tensor is borrowed memory, and an array lends a snapshot. */
+#include "exchange/dlpack.h"
+
+#include <stdlib.h>
+
+#include "api/compose.h"
+#include "runtime/memory.h"
+
+static DLDataType type_for(jf_dtype dtype) {
+    static const uint8_t codes[] = {[KIND_BOOL] = kDLBool,
+                                    [KIND_SIGNED] = kDLInt,
+                                    [KIND_UNSIGNED] = kDLUInt,
+                                    [KIND_FLOAT] = kDLFloat,
+                                    [KIND_COMPLEX] = kDLComplex};
+    uint8_t code = dtype == JF_BFLOAT16 ? kDLBfloat : codes[dtypes[dtype].kind];
+    return (DLDataType){code, 8 * dtypes[dtype].size, 1};
+}
+
+static jf_status find_dtype(DLDataType type, jf_dtype *dtype) {
+    if (type.lanes != 1)
+        return fail(JF_ERROR_TYPE, "from_dlpack: the elements have %d lanes, not 1", type.lanes);
+    for (*dtype = 0; dtype_is_valid(*dtype); ++*dtype)
+        if (type_for(*dtype).code == type.code && type_for(*dtype).bits == type.bits)
+            return JF_OK;
+    return fail(JF_ERROR_TYPE, "from_dlpack: there is no dtype for type code %d with %d bits",
+                type.code, type.bits);
+}
+
+jf_var dlpack_borrow(const DLManagedTensorVersioned *managed, void (*release)(void *context),
+                     void *context) {
+    if (!managed)
+        return REFUSAL(JF_ERROR_VALUE, "from_dlpack: the tensor is NULL");
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+        return REFUSAL(JF_ERROR_VALUE, "from_dlpack: the tensor is of DLPack %u.%u, not 1.x",
+                       managed->version.major, managed->version.minor);
+    const DLTensor *tensor = &managed->dl_tensor;
+    int device = tensor->device.device_type;
+    if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
+        return REFUSAL(JF_ERROR_VALUE,
+                       "from_dlpack: the tensor is on a device of type %d, not in the CPU's memory",
+                       device);
+    jf_dtype dtype = JF_BOOL;
+    CHECK_OR_REFUSE(find_dtype(tensor->dtype, &dtype));
+    CHECK_OR_REFUSE(check_shape("from_dlpack", dtype, tensor->ndim, tensor->shape));
+    if (!tensor->data && shape_size(tensor->ndim, tensor->shape))
+        return REFUSAL(JF_ERROR_VALUE, "from_dlpack: the tensor's data is NULL");
+    const char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    return jf_borrow(data, dtype, tensor->ndim, tensor->shape, tensor->strides, release, context);
+}
+
+static void call_deleter(void *context) {
+    DLManagedTensorVersioned *managed = context;
+    if (managed->deleter)
+        managed->deleter(managed);
+}
+
+jf_var jf_from_dlpack(DLManagedTensorVersioned *tensor) {
+    return dlpack_borrow(tensor, call_deleter, tensor);
+}
+
+typedef struct lent_tensor {
+    DLManagedTensorVersioned managed;
+    jf_var snapshot; /* either this holds the elements, */
+    char *copy;      /* or this, or there are none */
+    int64_t words[]; /* the shape, then the strides */
+} lent_tensor;
+
+static void end_loan(DLManagedTensorVersioned *managed) {
+    lent_tensor *lent = managed->manager_ctx;
+    if (lent->snapshot.id)
+        jf_release(lent->snapshot);
+    memory_give(lent->copy);
+    free(lent);
+}
+
+static jf_status lend_snapshot(lent_tensor *lent, jf_var x) {
+    const void *data;
+    jf_var snapshot = jf_snapshot(x, &data, lent->managed.dl_tensor.strides);
+    TRY(jf_check(snapshot));
+    lent->snapshot = jf_keep(snapshot);
+    lent->managed.dl_tensor.data = (void *)data;
+    return JF_OK;
+}
+
+static jf_status lend_copy(lent_tensor *lent, jf_var x, size_t bytes) {
+    lent->managed.dl_tensor.data = lent->copy = memory_take(bytes);
+    return lent->copy ? jf_read(x, lent->copy, bytes) : error_status();
+}
+
+jf_status jf_to_dlpack(jf_var x, bool copy, DLManagedTensorVersioned **tensor) {
+    if (!tensor)
+        return fail(JF_ERROR_VALUE, "to_dlpack: the destination is NULL");
+    *tensor = NULL;
+    array_facts facts;
+    TRY(facts_of(x, &facts));
+    lent_tensor *lent = calloc(1, sizeof *lent + 2 * sizeof(int64_t) * facts.rank);
+    if (!lent)
+        return fail_memory();
+    int64_t *shape = lent->words, *strides = shape + facts.rank;
+    for (int axis = 0; axis < facts.rank; axis++)
+        shape[axis] = facts.shape[axis];
+    layout_dense(facts.rank, shape, strides);
+    lent->managed = (DLManagedTensorVersioned){
+        .version = {DLPACK_MAJOR_VERSION, 0},
+        .manager_ctx = lent,
+        .deleter = end_loan,
+        .flags = copy ? DLPACK_FLAG_BITMASK_IS_COPIED : DLPACK_FLAG_BITMASK_READ_ONLY,
+        .dl_tensor = {NULL, {kDLCPU, 0}, facts.rank, type_for(facts.dtype), shape, strides, 0},
+    };
+    size_t bytes = facts.size * dtypes[facts.dtype].size;
+    jf_status status = !bytes ? JF_OK : copy ? lend_copy(lent, x, bytes) : lend_snapshot(lent, x);
+    if (status == JF_OK)
+        *tensor = &lent->managed;
+    else
+        end_loan(&lent->managed);
+    return status;
+}
