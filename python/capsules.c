@@ -72,7 +72,8 @@ PyObject *jf_python_take_capsule(PyObject *capsule) {
     return taken;
 }
 
-/* The capsule keeps its tensor, so a producer's deleter runs only where Python drops the capsule. */
+/* The capsule keeps its tensor, so a producer's deleter runs only where Python drops the capsule.
+ */
 jf_var jf_python_borrow_capsule(PyObject *capsule, void (*release)(void *), void *context) {
     const DLManagedTensor *legacy = contents(capsule, legacy_name);
     if (!legacy)

@@ -99,8 +99,10 @@ static jf_status map_elements(const source *file, buffer *memory) {
     return JF_OK;
 }
 
-/* `*taken` says whether the graph took over the memory. A file in Fortran's order holds the transpose. */
-static var *array_over(const buffer *memory, const npy_header *header, bool read_only, bool *taken) {
+/* `*taken` says whether the graph took over the memory. A file in Fortran's order holds the
+ * transpose. */
+static var *array_over(const buffer *memory, const npy_header *header, bool read_only,
+                       bool *taken) {
     int64_t shape[JF_MAX_DIMS];
     for (int axis = 0; axis < header->rank; axis++)
         shape[axis] = header->shape[header->fortran_order ? header->rank - 1 - axis : axis];
@@ -143,7 +145,8 @@ jf_var jf_load(const char *path, bool mapped) {
         close(file.descriptor);
     bool taken = false;
     enter();
-    jf_var x = leave_with(status == JF_OK ? array_over(&memory, &file.header, mapped, &taken) : NULL);
+    jf_var x =
+        leave_with(status == JF_OK ? array_over(&memory, &file.header, mapped, &taken) : NULL);
     if (!taken && memory.release)
         memory.release(memory.context);
     errno = cause;

@@ -31,7 +31,8 @@ typedef struct word {
     char text[32];
 } word;
 
-#define REJECT(r, format, ...) fail(JF_ERROR_VALUE, "load: " PATH_FORMAT " " format, (r)->path, ##__VA_ARGS__)
+#define REJECT(r, format, ...)                                                                     \
+    fail(JF_ERROR_VALUE, "load: " PATH_FORMAT " " format, (r)->path, ##__VA_ARGS__)
 
 static jf_status reject_syntax(const reader *r, const char *expected) {
     return REJECT(r, "has a damaged header: expected %s at byte %td", expected, r->at - r->start);

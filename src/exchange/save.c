@@ -1,5 +1,6 @@
 /* Writes a .npy file. It goes to a new file beside the target, which is flushed and then renamed
- * over it. So a reader sees the old file or the new one, and a mapping of the old one stays valid. */
+ * over it. So a reader sees the old file or the new one, and a mapping of the old one stays valid.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
