@@ -16,7 +16,7 @@ typedef struct math_function {
 } math_function;
 
 enum {
-    FUNCTION_COUNT = 20
+    FUNCTION_COUNT = 27
 };
 
 extern const math_function functions[FUNCTION_COUNT];
@@ -26,10 +26,13 @@ int function_index(const char *name);
 
 long double reference(const math_function *function, double x, double y);
 
+/* The size in whose last place the error is measured, if the result is smaller. Nearly always 0. */
+double error_scale(const math_function *function, double x, double y);
+
 /* The distance from `got` to `want`, in units in the last place of `want` as a `dtype`. It is
  * infinite if they differ in sign, in being NaN or in overflowing, or if `want` is exactly zero and
  * `got` is not. */
-double ulp_error(jf_dtype dtype, double got, long double want);
+double ulp_error(jf_dtype dtype, double got, long double want, double scale);
 
 /* Whether the two have the same bits, or are both NaN. */
 bool same_number(double a, double b);

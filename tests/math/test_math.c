@@ -31,8 +31,9 @@ static void evaluate_all(bool mixed, results *into) {
     evaluate(&inputs, 0, FUNCTION_COUNT, mixed, into);
 }
 
-static void note_error(worst_case *worst, int sample, double got, long double want) {
-    const double error = ulp_error(inputs.dtype, got, want);
+static void note_error(worst_case *worst, int function, int sample, long double want) {
+    const double scale = error_scale(&functions[function], inputs.x[sample], inputs.y[sample]);
+    const double error = ulp_error(inputs.dtype, outputs.of[function][sample], want, scale);
     if (error > worst->error)
         *worst = (worst_case){error, inputs.x[sample], inputs.y[sample]};
 }
@@ -59,8 +60,7 @@ static void measure_samples(jf_dtype dtype, long rounds, bool show) {
             evaluate_all(false, &outputs);
             for (int function = 0; function < FUNCTION_COUNT; function++)
                 for (int i = 0; i < SAMPLE_COUNT; i++)
-                    note_error(&worst[set][function], i, outputs.of[function][i],
-                               wanted[function][i]);
+                    note_error(&worst[set][function], function, i, wanted[function][i]);
         }
     }
     for (int function = 0; function < FUNCTION_COUNT; function++)
@@ -87,7 +87,7 @@ static void measure_every_float32(int function) {
                 continue;
             evaluate(&inputs, function, 1, false, &outputs);
             for (int i = 0; i < SAMPLE_COUNT; i++)
-                note_error(&worst[set], i, outputs.of[function][i], wanted[i]);
+                note_error(&worst[set], function, i, wanted[i]);
         }
     }
     for (int set = 0; set < COUNT(sets); set++)
@@ -150,6 +150,13 @@ static int list_exact_cases(jf_dtype dtype, exact_case *cases) {
         {"cosh", 0, 0, 1},
         {"tanh", 20, 0, 1},
         {"tanh", -INFINITY, 0, -1},
+        {"erf", 6, 0, 1},
+        {"erf", -INFINITY, 0, -1},
+        {"erfc", 0, 0, 1},
+        {"erfc", -INFINITY, 0, 2},
+        {"hypot", largest, 0, largest},
+        {"hypot", NAN, -INFINITY, INFINITY},
+        {"logaddexp", 3, -INFINITY, 3},
         {"pow", largest, 1, largest},
         {"pow", NAN, 0, 1},
         {"pow", 1, NAN, 1},
@@ -160,6 +167,9 @@ static int list_exact_cases(jf_dtype dtype, exact_case *cases) {
     memcpy(cases, fixed, sizeof fixed);
     for (int k = ilogb(single ? FLT_TRUE_MIN : DBL_TRUE_MIN); k <= ilogb(largest); k++) {
         cases[count++] = (exact_case){"log2", ldexp(1, k), 0, k};
+        cases[count++] = (exact_case){"exp2", k, 0, ldexp(1, k)};
+        if (k % 3 == 0)
+            cases[count++] = (exact_case){"cbrt", ldexp(1, k), 0, ldexp(1, k / 3)};
         cases[count++] = (exact_case){"pow", 2, k, ldexp(1, k)};
     }
     for (int base = 2; base <= 100; base++) {
@@ -172,6 +182,8 @@ static int list_exact_cases(jf_dtype dtype, exact_case *cases) {
             power *= base;
         }
         cases[count++] = (exact_case){"pow", base * base, 0.5, base};
+        cases[count++] = (exact_case){"cbrt", -base * base * base, 0, -base};
+        cases[count++] = (exact_case){"hypot", base * base - 1, 2 * base, base * base + 1};
     }
     return count;
 }
@@ -203,9 +215,11 @@ static void check_ranges(const char *set, jf_dtype dtype) {
     const double *sines = outputs.of[function_index("sin")];
     const double *cosines = outputs.of[function_index("cos")];
     const double *tangents = outputs.of[function_index("tanh")];
+    const double *errors = outputs.of[function_index("erf")];
     int outside = 0;
     for (int i = 0; i < SAMPLE_COUNT; i++)
-        outside += fabs(sines[i]) > 1 || fabs(cosines[i]) > 1 || fabs(tangents[i]) > 1;
+        outside += fabs(sines[i]) > 1 || fabs(cosines[i]) > 1 || fabs(tangents[i]) > 1 ||
+                   fabs(errors[i]) > 1;
     if (outside)
         printf("%s %s has %d results beyond 1\n", jf_dtype_name(dtype), set, outside);
     CHECK(outside == 0);

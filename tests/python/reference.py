@@ -19,6 +19,7 @@ TRANSCENDENTAL = {
     *("exp", "expm1", "log", "log1p", "log2", "log10", "pow"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("exp2", "cbrt", "hypot", "logaddexp", "erf", "erfc"),
 }
 
 # What NumPy raises for operands that a function does not take.
@@ -75,7 +76,26 @@ def _where(condition, a, b):
     return np.where(condition, np.asarray(a, dtype), np.asarray(b, dtype))
 
 
-_DEPARTURES = {"floor_divide": _floor_divide, "pow": _pow, "round": _round, "where": _where}
+def _reciprocal(a):
+    result = np.reciprocal(a)  # Of an integer 0, it depends on the processor.
+    return result if result.dtype.kind == "f" else np.where(a == 0, 0, result)
+
+
+def _from_math(function):
+    each = np.vectorize(function, otypes=[float])
+    return lambda a: each(a).astype(np.result_type(a, np.float32))
+
+
+_DEPARTURES = {
+    "conj": np.copy,
+    "erf": _from_math(math.erf),
+    "erfc": _from_math(math.erfc),
+    "floor_divide": _floor_divide,
+    "pow": _pow,
+    "reciprocal": _reciprocal,
+    "round": _round,
+    "where": _where,
+}
 
 
 def _beyond_int64(name, operands):
@@ -117,7 +137,11 @@ def assert_elementwise(got, name, *operands):
     # jitfuse may be off by 3.5 ULP, and NumPy's vector code by 4.
     ulps = 7.5 if name in TRANSCENDENTAL else 0
     limits = np.finfo(want.dtype)
-    ulp = np.maximum(np.abs(want) * np.longdouble(limits.eps), limits.smallest_subnormal)
+    size = np.abs(want)
+    if name == "logaddexp":  # Its last addition can cancel.
+        with np.errstate(all="ignore"):
+            size = np.maximum(size, np.abs(np.maximum(*[np.longdouble(x) for x in operands])))
+    ulp = np.maximum(size * np.longdouble(limits.eps), limits.smallest_subnormal)
     assert_within(got, want, ulps * np.where(np.isfinite(want), ulp, 0), label)
 
 
