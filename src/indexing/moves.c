@@ -1,0 +1,307 @@
+/* The routines that move elements between an indexed array and a packed one, which has the shape of
+ * the result. A pick is a place on the indexed axes, and its row is all that the other axes hold
+ * there. Each routine finds the offsets of a block of picks, and then copies their rows. */
+#include "base/copy.h"
+#include "base/numbers.h"
+#include "indexing/indexing.h"
+#include "runtime/memory.h"
+#include "runtime/schedule.h"
+#include "runtime/threads.h"
+
+enum {
+    INDEXED,
+    PACKED
+};
+
+enum {
+    CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 24,
+    SHORT_ROW = 4,
+    MOST_MASK_TASKS = 256,
+    MASK_TASKS_PER_THREAD = 8,
+};
+
+typedef struct mover {
+    char *data[2];
+    int to; /* INDEXED or PACKED */
+    int item;
+    int indexed_axes;
+    walk row;         /* in both arrays */
+    walk packed;      /* from pick to pick */
+    bool row_by_row; /* or else element by element, through all the picks of a block */
+} mover;
+
+typedef struct block {
+    int count;
+    int64_t offsets[2][PICKS_PER_BLOCK + PREFETCH_DISTANCE]; /* in bytes */
+} block;
+
+static void mover_start(mover *m, const routine_array *indexed, const routine_array *packed, int to,
+                        const int64_t *arguments) {
+    m->data[INDEXED] = indexed->data;
+    m->data[PACKED] = packed->data;
+    m->to = to;
+    m->item = dtypes[indexed->dtype].size;
+    m->indexed_axes = (int)arguments[MOVE_INDEXED_AXES];
+    int place = (int)arguments[MOVE_PLACE], row_rank = indexed->rank - m->indexed_axes;
+    int index_rank = packed->rank - row_rank;
+    int64_t strides[JF_MAX_DIMS];
+    for (int axis = 0; axis < row_rank; axis++)
+        strides[axis] = packed->strides[axis < place ? axis : axis + index_rank];
+    walk_start(&m->row, row_rank, indexed->shape + m->indexed_axes,
+               indexed->strides + m->indexed_axes, strides, m->item);
+    walk_axes(&m->packed, packed, place, index_rank);
+    m->row_by_row = m->row.axes[0].extent > SHORT_ROW &&
+                    magnitude(m->row.axes[0].steps[INDEXED]) < CACHE_LINE;
+}
+
+static inline void copy_elements_of(char *to, const int64_t *to_offsets, const char *from,
+                                    const int64_t *from_offsets, int count, int item) {
+    int i = 0;
+    for (; i + PREFETCH_DISTANCE < count; i++) {
+        __builtin_prefetch(to + to_offsets[i + PREFETCH_DISTANCE], 1);
+        memcpy(to + to_offsets[i], from + from_offsets[i], item);
+    }
+    for (; i < count; i++)
+        memcpy(to + to_offsets[i], from + from_offsets[i], item);
+}
+
+static void copy_elements(char *to, const int64_t *to_offsets, const char *from,
+                          const int64_t *from_offsets, int count, int item) {
+    if (item == 16)
+        copy_elements_of(to, to_offsets, from, from_offsets, count, 16);
+    else if (item == 8)
+        copy_elements_of(to, to_offsets, from, from_offsets, count, 8);
+    else if (item == 4)
+        copy_elements_of(to, to_offsets, from, from_offsets, count, 4);
+    else if (item == 2)
+        copy_elements_of(to, to_offsets, from, from_offsets, count, 2);
+    else
+        copy_elements_of(to, to_offsets, from, from_offsets, count, 1);
+}
+
+/* Each element takes its picks in order, so of two that are the same the later stays. */
+static void copy_rows(const mover *m, const block *b) {
+    const int to = m->to, from = !m->to;
+    for (int64_t done = 0; done < m->row.size;) {
+        run r = walk_run(&m->row, done, m->row.size);
+        char *target = m->data[to] + r.offsets[to];
+        const char *source = m->data[from] + r.offsets[from];
+        if (m->row_by_row)
+            for (int i = 0; i < b->count; i++)
+                copy_strided(target + b->offsets[to][i], r.steps[to], source + b->offsets[from][i],
+                             r.steps[from], r.count, m->item);
+        else
+            for (int64_t k = 0; k < r.count; k++)
+                copy_elements(target + k * r.steps[to], b->offsets[to], source + k * r.steps[from],
+                              b->offsets[from], b->count, m->item);
+        done += r.count;
+    }
+}
+
+static void find_packed(const mover *m, int64_t first, block *b) {
+    for (int64_t done = 0; done < b->count;) {
+        run r = walk_run(&m->packed, first + done, first + b->count);
+        for (int64_t i = 0; i < r.count; i++)
+            b->offsets[PACKED][done + i] = r.offsets[0] + i * r.steps[0];
+        done += r.count;
+    }
+}
+
+static double work_of(const mover *m, int64_t picks) {
+    return (double)picks * (double)m->row.size * m->item;
+}
+
+/* ---- Masks ---- */
+
+int64_t count_true(const char *mask, int64_t size) {
+    enum {
+        BYTE_SUM = 240 /* a multiple of the vector's width that a byte can count to */
+    };
+    int64_t count = 0, done = 0;
+    for (; done + BYTE_SUM <= size; done += BYTE_SUM) {
+        uint8_t sum = 0;
+        for (int i = 0; i < BYTE_SUM; i++)
+            sum += mask[done + i] != 0;
+        count += sum;
+    }
+    for (; done < size; done++)
+        count += mask[done] != 0;
+    return count;
+}
+
+typedef struct masking {
+    mover move;
+    walk places; /* of the indexed axes */
+    const char *mask;
+    int64_t share;                      /* of the places, for each task */
+    int64_t before[MOST_MASK_TASKS + 1]; /* how many picks come before a task's */
+} masking;
+
+/* Adds the run's places that are true. A branch on each would be mispredicted. */
+static void add_true_places(block *b, const char *mask, run r) {
+    int64_t *next = b->offsets[INDEXED] + b->count, i = 0;
+    for (uint64_t word; i + (int)sizeof word <= r.count; i += sizeof word) {
+        memcpy(&word, mask + i, sizeof word);
+        for (int k = 0; word && k < (int)sizeof word; k++) {
+            *next = r.offsets[0] + (i + k) * r.steps[0];
+            next += mask[i + k] != 0;
+        }
+    }
+    for (; i < r.count; i++) {
+        *next = r.offsets[0] + i * r.steps[0];
+        next += mask[i] != 0;
+    }
+    b->count = (int)(next - b->offsets[INDEXED]);
+}
+
+static void count_task(void *context, int64_t task, int thread) {
+    masking *job = context;
+    int64_t first = task * job->share;
+    (void)thread;
+    job->before[task + 1] =
+        count_true(job->mask + first, lesser(job->share, job->places.size - first));
+}
+
+/* A run of single elements that are all picked. */
+static void copy_run(const mover *m, run places, int64_t picked) {
+    const int64_t step = m->packed.axes[0].steps[0];
+    char *const data[] = {m->data[INDEXED] + places.offsets[0], m->data[PACKED] + picked * step};
+    const int64_t steps[] = {places.steps[0], step};
+    copy_strided(data[m->to], steps[m->to], data[!m->to], steps[!m->to], places.count, m->item);
+}
+
+static void mask_task(void *context, int64_t task, int thread) {
+    const masking *job = context;
+    const mover *m = &job->move;
+    const int64_t last = lesser((task + 1) * job->share, job->places.size);
+    int64_t picked = job->before[task];
+    block b;
+    (void)thread;
+    for (int64_t first = task * job->share; first < last; first += PICKS_PER_BLOCK) {
+        int64_t end = lesser(first + PICKS_PER_BLOCK, last);
+        int64_t count = count_true(job->mask + first, end - first);
+        run r = walk_run(&job->places, first, end);
+        if (count == end - first && r.count == count && m->row.size == 1) {
+            copy_run(m, r, picked);
+        } else if (count) {
+            b.count = 0;
+            for (int64_t at = first; at < end; at += r.count) {
+                r = walk_run(&job->places, at, end);
+                add_true_places(&b, job->mask + at, r);
+            }
+            find_packed(m, picked, &b);
+            copy_rows(m, &b);
+        }
+        picked += count;
+    }
+}
+
+static jf_status move_masked(const routine_array *indexed, const routine_array *mask,
+                             const routine_array *packed, int to, const int64_t *arguments) {
+    masking job = {.mask = mask->data};
+    mover_start(&job.move, indexed, packed, to, arguments);
+    walk_axes(&job.places, indexed, 0, job.move.indexed_axes);
+
+    /* One packed row serves every pick, however many there are. */
+    bool repeats = job.move.packed.size == 1;
+    job.move.packed.axes[0].extent = job.places.size;
+    int threads = schedule_threads(work_of(&job.move, job.places.size));
+    int64_t tasks = threads > 1 ? lesser((int64_t)threads * MASK_TASKS_PER_THREAD, MOST_MASK_TASKS) : 1;
+    job.share = divide_up(job.places.size, tasks);
+    tasks = divide_up(job.places.size, job.share);
+    if (!repeats)
+        threads_run(threads, tasks - 1, count_task, &job);
+    for (int64_t task = 1; task < tasks; task++)
+        job.before[task] += job.before[task - 1];
+    threads_run(threads, tasks, mask_task, &job);
+    return JF_OK;
+}
+
+static jf_status run_compress(const routine_array *arrays, const int64_t *arguments) {
+    return move_masked(&arrays[0], &arrays[1], &arrays[2], PACKED, arguments);
+}
+
+static jf_status run_expand(const routine_array *arrays, const int64_t *arguments) {
+    return move_masked(&arrays[3], &arrays[2], &arrays[1], INDEXED, arguments);
+}
+
+const routine compress_routine = {"compress", run_compress, .strided = true};
+const routine expand_routine = {"expand", run_expand, .strided = true};
+
+/* ---- Integer arrays ---- */
+
+/* Every task goes through all the picks and writes those in its own part of the target, so that
+ * picks of one element stay in order. */
+typedef struct scattering {
+    mover move;
+    const routine_array *target, *indexes;
+    walk *walks;          /* of the indexes */
+    int64_t lowest, part; /* offsets: the least that a pick can have, and how many a task owns */
+    int64_t tasks;
+} scattering;
+
+/* The indexes have been checked, but borrowed memory may have changed since. */
+static void find_indexed(const scattering *job, int64_t first, block *b) {
+    int64_t room[PICKS_PER_BLOCK], *offsets = b->offsets[INDEXED];
+    const int count = b->count;
+    for (int k = 0; k < job->move.indexed_axes; k++) {
+        const int64_t *indexes = load_indexes(&job->indexes[k], &job->walks[k], first, count, room);
+        const uint64_t extent = job->target->shape[k];
+        const int64_t step = job->target->strides[k] * job->move.item;
+        for (int i = 0; i < count; i++) {
+            uint64_t index = (uint64_t)indexes[i] + (indexes[i] < 0 ? extent : 0);
+            offsets[i] = (k ? offsets[i] : 0) + (int64_t)(index < extent ? index : 0) * step;
+        }
+    }
+}
+
+static void keep_part(block *b, int64_t lowest, uint64_t part) {
+    int kept = 0;
+    for (int i = 0, count = b->count; i < count; i++) {
+        int64_t offset = b->offsets[INDEXED][i];
+        b->offsets[INDEXED][kept] = offset;
+        b->offsets[PACKED][kept] = b->offsets[PACKED][i];
+        kept += (uint64_t)(offset - lowest) < part;
+    }
+    b->count = kept;
+}
+
+static void scatter_task(void *context, int64_t task, int thread) {
+    const scattering *job = context;
+    const int64_t picks = job->move.packed.size;
+    block b;
+    (void)thread;
+    for (int64_t first = 0; first < picks; first += PICKS_PER_BLOCK) {
+        b.count = (int)lesser(PICKS_PER_BLOCK, picks - first);
+        find_indexed(job, first, &b);
+        find_packed(&job->move, first, &b);
+        if (job->tasks > 1)
+            keep_part(&b, job->lowest + task * job->part, job->part);
+        copy_rows(&job->move, &b);
+    }
+}
+
+static jf_status run_scatter(const routine_array *arrays, const int64_t *arguments) {
+    const int count = (int)arguments[MOVE_INDEXED_AXES];
+    scattering job = {.indexes = &arrays[2], .target = &arrays[2 + count]};
+    if (!(job.walks = (walk *)memory_take(count * sizeof(walk))))
+        return JF_ERROR_MEMORY;
+    mover_start(&job.move, job.target, &arrays[1], INDEXED, arguments);
+    int64_t span = 1;
+    for (int k = 0; k < count; k++) {
+        walk_axes(&job.walks[k], &job.indexes[k], 0, job.indexes[k].rank);
+        int64_t reach = (job.target->shape[k] - 1) * job.target->strides[k] * job.move.item;
+        job.lowest += lesser(reach, 0);
+        span += magnitude(reach);
+    }
+    /* All tasks read all the indexes, so only long rows can keep many of them busy. */
+    job.tasks = lesser(schedule_threads(work_of(&job.move, job.move.packed.size)),
+                       3 + job.move.row.size);
+    job.part = divide_up(span, job.tasks);
+    threads_run((int)job.tasks, job.tasks, scatter_task, &job);
+    memory_give(job.walks);
+    return JF_OK;
+}
+
+const routine scatter_routine = {"scatter", run_scatter, .strided = true};

@@ -1,0 +1,130 @@
+/* Reads and writes what a selection picks. */
+#include "api/boundary.h"
+#include "indexing/indexing.h"
+
+enum {
+    /* A `where` rewrites every row, picked or not, which only short rows make up for by fusing. */
+    LONGEST_FUSED_ROW = 16,
+};
+
+/* The array as the routines of moves.c take it. Fills in their arguments. */
+static jf_var indexed_axes_first(const selection *s, int64_t *arguments) {
+    int64_t axes[JF_MAX_DIMS];
+    int count = 0;
+    for (int axis = 0; axis < s->facts.rank; axis++)
+        if (is_indexed(s, axis))
+            axes[count++] = axis;
+    arguments[MOVE_INDEXED_AXES] = count;
+    arguments[MOVE_PLACE] = s->place;
+    for (int axis = 0; axis < s->facts.rank; axis++)
+        if (!is_indexed(s, axis))
+            axes[count++] = axis;
+    return jf_permute_dims(s->array, count, axes);
+}
+
+/* The copy is dense and is never written, so a routine finds as many picks as were counted. */
+static jf_status count_mask(selection *s) {
+    const void *data;
+    int64_t strides[JF_MAX_DIMS];
+    s->mask = jf_copy(s->mask);
+    TRY(jf_check(jf_snapshot(s->mask, &data, strides)));
+    s->shape[s->place] = count_true(data, jf_size(s->mask));
+    return JF_OK;
+}
+
+jf_var read_selected(selection *s) {
+    if (!s->mask.id)
+        return gather(s);
+    CHECK_OR_REFUSE(count_mask(s));
+    int64_t arguments[MOVE_ARGUMENT_COUNT];
+    const jf_var inputs[] = {indexed_axes_first(s, arguments), s->mask};
+    const jf_code_output output = {s->facts.dtype, s->rank, s->shape};
+    jf_var result;
+    apply_routine(&(routine_call){&compress_routine, 2, 1, &output, MOVE_ARGUMENT_COUNT, arguments},
+                  inputs, &result);
+    return result;
+}
+
+/* A routine holds the whole of each input's array until it has run. If that is the target's, the
+ * write would have to copy it; so might a later write to a large array of which it reads little. */
+static jf_var apart_from(jf_var target, jf_var input) {
+    enter();
+    const var *x = resolve(target), *v = resolve(input);
+    bool tied =
+        x && v && v->cell && (v->cell == x->cell || var_bytes(v) < node_bytes(v->cell->node) / 2);
+    leave(JF_OK);
+    return tied ? jf_copy(input) : input;
+}
+
+/* The value in the array's dtype and the result's shape. Leading axes of extent 1 may drop. */
+static jf_var packed_value(const selection *s, jf_var value, const array_facts *given) {
+    int dropped = 0;
+    while (given->rank - dropped > s->rank && given->shape[dropped] == 1)
+        dropped++;
+    if (given->weak || given->dtype != s->facts.dtype)
+        value = jf_full(value, s->facts.dtype, given->rank, given->shape);
+    value = jf_reshape(apart_from(s->array, value), given->rank - dropped, given->shape + dropped);
+    return jf_broadcast_to(value, s->rank, s->shape);
+}
+
+static jf_status fill_masked(const selection *s, jf_var value) {
+    int64_t shape[JF_MAX_DIMS];
+    for (int axis = 0; axis < s->facts.rank; axis++)
+        shape[axis] = is_indexed(s, axis) ? s->facts.shape[axis] : 1;
+    jf_var mask = jf_reshape(s->mask, s->facts.rank, shape);
+    return jf_assign(s->array, jf_where(mask, jf_full(value, s->facts.dtype, 0, NULL), s->array));
+}
+
+static jf_status write_masked(selection *s, jf_var value, const array_facts *given) {
+    if (given->size == 1 && s->facts.size / LONGEST_FUSED_ROW <= jf_size(s->mask))
+        return fill_masked(s, value);
+    int own_axis = s->place - (s->rank - given->rank);
+    if (own_axis >= 0 && given->shape[own_axis] != 1)
+        TRY(count_mask(s));
+    else
+        s->mask = jf_copy(s->mask);
+    const jf_var inputs[] = {packed_value(s, value, given), s->mask};
+    TRY(jf_check(inputs[0]));
+    if (s->shape[s->place] == 0)
+        return JF_OK;
+    int64_t arguments[MOVE_ARGUMENT_COUNT];
+    jf_var target = indexed_axes_first(s, arguments);
+    return write_with_routine(
+        &(routine_call){&expand_routine, 2, 0, NULL, MOVE_ARGUMENT_COUNT, arguments}, target,
+        inputs);
+}
+
+static jf_status scatter(const selection *s, jf_var value, const array_facts *given) {
+    jf_var inputs[1 + MOST_SCATTERED_AXES] = {packed_value(s, value, given)};
+    TRY(jf_check(inputs[0]));
+    const int64_t *index_shape = s->shape + s->place;
+    if (shape_size(s->index_rank, index_shape) == 0)
+        return JF_OK;
+    int count = 1;
+    for (int axis = 0; axis < s->facts.rank; axis++) {
+        const pick *p = &s->picks[axis];
+        if (!p->indexes.id)
+            continue;
+        if (count > MOST_SCATTERED_AXES)
+            return fail(JF_ERROR_INDEX, "assign: arrays can index at most %d axes",
+                        MOST_SCATTERED_AXES);
+        if (p->check != CHECK_NEVER)
+            TRY(check_now(s, axis));
+        inputs[count++] =
+            jf_broadcast_to(apart_from(s->array, p->indexes), s->index_rank, index_shape);
+    }
+    int64_t arguments[MOVE_ARGUMENT_COUNT];
+    jf_var target = indexed_axes_first(s, arguments);
+    return write_with_routine(
+        &(routine_call){&scatter_routine, count, 0, NULL, MOVE_ARGUMENT_COUNT, arguments}, target,
+        inputs);
+}
+
+jf_status write_selected(selection *s, jf_var value) {
+    array_facts given;
+    TRY(facts_of(value, &given));
+    enter();
+    const var *target = resolve(s->array);
+    TRY(leave(target ? check_writable(target) : error_status()));
+    return s->mask.id ? write_masked(s, value, &given) : scatter(s, value, &given);
+}
