@@ -2,57 +2,103 @@
 
 import operator
 import struct
-from types import EllipsisType
 from typing import Any, SupportsIndex
 
+from . import _dtypes
+from ._array import Array, as_array
 from ._library import INT64_MAX, INT64_MIN
 
-Subscript = SupportsIndex | slice | EllipsisType | None
-Key = Subscript | tuple[Subscript, ...]
-
-_INDEX, _SLICE, _NEW_AXIS, _ELLIPSIS = range(4)
+_INDEX, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY = range(5)
 _NONE = INT64_MIN
-_LAYOUT = struct.Struct("iqqqQ")
+_pack = struct.Struct("iqqqQ").pack
+
+ELLIPSIS = _pack(_ELLIPSIS, 0, 0, 0, 0)
+WHOLE = _pack(_SLICE, _NONE, _NONE, _NONE, 0)
+_ADDED_AXIS = _pack(_NEW_AXIS, 0, 0, 0, 0)
 
 
-def _bound(value: SupportsIndex | None) -> int:
+def _bound(value: SupportsIndex) -> int:
+    if type(value) is int and INT64_MIN < value <= INT64_MAX:
+        return value
     # No extent exceeds INT64_MAX, so clamping changes no slice, and it keeps clear of JF_NONE.
-    return _NONE if value is None else max(-INT64_MAX, min(operator.index(value), INT64_MAX))
+    return max(-INT64_MAX, min(operator.index(value), INT64_MAX))
 
 
-def _position(item: Any) -> int:
-    try:
-        position = operator.index(item)
-    except TypeError:
-        position = None
-    # To NumPy a bool is a mask, so reading it as 0 or 1 would give another result.
-    if position is None or isinstance(item, bool) or getattr(item, "dtype", None) == "bool":
-        raise IndexError(
-            f"only integers, slices, ... and None are valid indices, not {type(item).__name__}"
-        )
+def _position(position: int) -> bytes:
     if not INT64_MIN <= position <= INT64_MAX:
         raise IndexError(f"index {position} is out of range")
-    return position
+    return _pack(_INDEX, position, 0, 0, 0)
 
 
-def _pack(item: Subscript) -> bytes:
-    if isinstance(item, slice):
-        return _LAYOUT.pack(_SLICE, _bound(item.start), _bound(item.stop), _bound(item.step), 0)
-    if item is None:
-        return _LAYOUT.pack(_NEW_AXIS, 0, 0, 0, 0)
-    if item is ...:
-        return _LAYOUT.pack(_ELLIPSIS, 0, 0, 0, 0)
-    return _LAYOUT.pack(_INDEX, _position(item), 0, 0, 0)
+def as_indexes(value: Any) -> Array:
+    """An array of indexes. An empty list has no numbers to say that it holds integers."""
+    array = as_array(value)
+    typeless = not hasattr(value, "dtype") and array.size == 0
+    return as_array(value, _dtypes.int64) if typeless else array
 
 
-def items_of(key: Key) -> tuple[Subscript, ...]:
-    return key if isinstance(key, tuple) else (key,)
+def pack_array(indexes: Array, checked_at_call: bool) -> bytes:
+    return _pack(_ARRAY, checked_at_call, 0, 0, indexes._handle)
 
 
-def has_ellipsis(items: tuple[Subscript, ...]) -> bool:
-    return any(item is ... for item in items)
+def _is_integer(item: Any) -> bool:
+    """To NumPy a bool is a mask, and an array with no axes is still an array."""
+    kind = type(item)
+    if kind is bool or hasattr(kind, "__len__") or getattr(item, "dtype", None) == "bool":
+        return False
+    return hasattr(kind, "__index__")
 
 
-def subscript_list(items: tuple[Subscript, ...]) -> tuple[int, bytes]:
-    """The count and the list that jf_index takes."""
-    return len(items), b"".join(map(_pack, items))
+def _stands_for_integer(item: Array, items: tuple[Any, ...], array: Array) -> bool:
+    """Whether the item is a scalar result that makes a view, which cannot wait for its value."""
+    if not item._is_scalar or item.dtype.kind not in "iu":
+        return False
+    scalars = [other._is_scalar if isinstance(other, Array) else _is_integer(other) for other in items]
+    if all(scalars):
+        return len(items) < array.ndim
+    basic = [other is None or other is ... or type(other) is slice for other in items]
+    return all(map(operator.or_, scalars, basic))
+
+
+def _pack_foreign(item: Any, held: list[Array]) -> bytes:
+    if _is_integer(item):
+        return _position(operator.index(item))
+    refusal = "only integers, slices, ..., None and arrays of integers or bools are valid indices"
+    if isinstance(item, str | bytes | float | complex):
+        raise IndexError(f"{refusal}, not {type(item).__name__}")
+    try:
+        held.append(as_indexes(item))
+    except (TypeError, OverflowError) as error:
+        raise IndexError(f"{refusal}, not this {type(item).__name__}: {error}") from None
+    return pack_array(held[-1], checked_at_call=True)
+
+
+def pack(array: Array, key: Any, held: list[Array]) -> list[bytes]:
+    """The jf_subscripts of array[key]. `held` receives arrays that must outlive the C call."""
+    items = key if isinstance(key, tuple) else (key,)
+    packed = []
+    for item in items:
+        kind = type(item)
+        if kind is slice:
+            start, stop, step = item.start, item.stop, item.step
+            subscript = _pack(
+                _SLICE,
+                _NONE if start is None else _bound(start),
+                _NONE if stop is None else _bound(stop),
+                _NONE if step is None else _bound(step),
+                0,
+            )
+        elif kind is int:
+            subscript = _position(item)
+        elif item is None:
+            subscript = _ADDED_AXIS
+        elif item is ...:
+            subscript = ELLIPSIS
+        elif not isinstance(item, Array):
+            subscript = _pack_foreign(item, held)
+        elif _stands_for_integer(item, items, array):
+            subscript = _position(operator.index(item))
+        else:
+            subscript = pack_array(item, checked_at_call=False)
+        packed.append(subscript)
+    return packed

@@ -33,7 +33,7 @@ typedef struct mover {
 
 typedef struct block {
     int count;
-    int64_t offsets[2][PICKS_PER_BLOCK + PREFETCH_DISTANCE]; /* in bytes */
+    int64_t offsets[2][PICKS_PER_BLOCK]; /* in bytes */
 } block;
 
 static void mover_start(mover *m, const routine_array *indexed, const routine_array *packed, int to,
