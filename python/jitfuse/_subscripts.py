@@ -53,7 +53,9 @@ def _stands_for_integer(item: Array, items: tuple[Any, ...], array: Array) -> bo
     """Whether the item is a scalar result that makes a view, which cannot wait for its value."""
     if not item._is_scalar or item.dtype.kind not in "iu":
         return False
-    scalars = [other._is_scalar if isinstance(other, Array) else _is_integer(other) for other in items]
+    scalars = [
+        other._is_scalar if isinstance(other, Array) else _is_integer(other) for other in items
+    ]
     if all(scalars):
         return len(items) < array.ndim
     basic = [other is None or other is ... or type(other) is slice for other in items]

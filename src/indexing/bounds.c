@@ -110,8 +110,7 @@ static jf_status check_array(const routine_array *array, const int64_t *argument
         return JF_OK;
     find_bad_index(&job, 0, size, &bad);
     bool negative = is_signed && bad < 0;
-    return fail(JF_ERROR_INDEX,
-                "%s: %s%" PRIu64 " is out of range for axis %d, of extent %" PRId64,
+    return fail(JF_ERROR_INDEX, "%s: %s%" PRIu64 " is out of range for axis %d, of extent %" PRId64,
                 names[arguments[BOUND_CALLER]], negative ? "-" : "",
                 negative ? -(uint64_t)bad : (uint64_t)bad, (int)arguments[BOUND_AXIS], extent);
 }

@@ -18,9 +18,9 @@ static node *integer(jf_dtype dtype, int64_t number) {
 static node *clamped(const var *indexes, int64_t extent) {
     node *index = node_as(NULL, indexes, JF_INT64);
     if (dtypes[indexes->dtype].kind == KIND_SIGNED)
-        index = node_op(OP_MINIMUM, node_cast(index, JF_UINT64),
-                        node_cast(node_op(OP_ADD, index, integer(JF_INT64, extent), NULL), JF_UINT64),
-                        NULL);
+        index = node_op(
+            OP_MINIMUM, node_cast(index, JF_UINT64),
+            node_cast(node_op(OP_ADD, index, integer(JF_INT64, extent), NULL), JF_UINT64), NULL);
     return node_cast(
         node_op(OP_MINIMUM, node_cast(index, JF_UINT64), integer(JF_UINT64, extent - 1), NULL),
         JF_INT64);
@@ -100,7 +100,8 @@ jf_var gather(const selection *s) {
         if (empty || p->check == CHECK_AT_CALL)
             CHECK_OR_REFUSE(check_now(s, axis));
         else
-            checks = checks.id ? jf_logical_and(checks, check_later(s, axis)) : check_later(s, axis);
+            checks =
+                checks.id ? jf_logical_and(checks, check_later(s, axis)) : check_later(s, axis);
     }
     if (empty)
         return jf_zeros(s->facts.dtype, s->rank, s->shape);

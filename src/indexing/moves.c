@@ -26,8 +26,8 @@ typedef struct mover {
     int to; /* INDEXED or PACKED */
     int item;
     int indexed_axes;
-    walk row;         /* in both arrays */
-    walk packed;      /* from pick to pick */
+    walk row;        /* in both arrays */
+    walk packed;     /* from pick to pick */
     bool row_by_row; /* or else element by element, through all the picks of a block */
 } mover;
 
@@ -51,8 +51,8 @@ static void mover_start(mover *m, const routine_array *indexed, const routine_ar
     walk_start(&m->row, row_rank, indexed->shape + m->indexed_axes,
                indexed->strides + m->indexed_axes, strides, m->item);
     walk_axes(&m->packed, packed, place, index_rank);
-    m->row_by_row = m->row.axes[0].extent > SHORT_ROW &&
-                    magnitude(m->row.axes[0].steps[INDEXED]) < CACHE_LINE;
+    m->row_by_row =
+        m->row.axes[0].extent > SHORT_ROW && magnitude(m->row.axes[0].steps[INDEXED]) < CACHE_LINE;
 }
 
 static inline void copy_elements_of(char *to, const int64_t *to_offsets, const char *from,
@@ -134,7 +134,7 @@ typedef struct masking {
     mover move;
     walk places; /* of the indexed axes */
     const char *mask;
-    int64_t share;                      /* of the places, for each task */
+    int64_t share;                       /* of the places, for each task */
     int64_t before[MOST_MASK_TASKS + 1]; /* how many picks come before a task's */
 } masking;
 
@@ -207,7 +207,8 @@ static jf_status move_masked(const routine_array *indexed, const routine_array *
     bool repeats = job.move.packed.size == 1;
     job.move.packed.axes[0].extent = job.places.size;
     int threads = schedule_threads(work_of(&job.move, job.places.size));
-    int64_t tasks = threads > 1 ? lesser((int64_t)threads * MASK_TASKS_PER_THREAD, MOST_MASK_TASKS) : 1;
+    int64_t tasks =
+        threads > 1 ? lesser((int64_t)threads * MASK_TASKS_PER_THREAD, MOST_MASK_TASKS) : 1;
     job.share = divide_up(job.places.size, tasks);
     tasks = divide_up(job.places.size, job.share);
     if (!repeats)
@@ -296,8 +297,8 @@ static jf_status run_scatter(const routine_array *arrays, const int64_t *argumen
         span += magnitude(reach);
     }
     /* All tasks read all the indexes, so only long rows can keep many of them busy. */
-    job.tasks = lesser(schedule_threads(work_of(&job.move, job.move.packed.size)),
-                       3 + job.move.row.size);
+    job.tasks =
+        lesser(schedule_threads(work_of(&job.move, job.move.packed.size)), 3 + job.move.row.size);
     job.part = divide_up(span, job.tasks);
     threads_run((int)job.tasks, job.tasks, scatter_task, &job);
     memory_give(job.walks);

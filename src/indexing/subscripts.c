@@ -227,7 +227,8 @@ static jf_var take_along_axis(jf_var x, jf_var indices, int axis) {
     for (int k = 0; k < given.rank; k++) {
         int64_t extent = k == s.place ? 1 : s.facts.shape[k];
         if (extent != 1 && given.shape[k] != 1 && extent != given.shape[k])
-            return REFUSAL(JF_ERROR_INDEX, "take_along_axis: %s and the indices %s do not broadcast",
+            return REFUSAL(JF_ERROR_INDEX,
+                           "take_along_axis: %s and the indices %s do not broadcast",
                            describe_facts(&s.facts).text, describe_facts(&given).text);
         s.shape[k] = extent == 1 ? given.shape[k] : extent;
         s.picks[k].result_axis = k == s.place ? given.rank : k;

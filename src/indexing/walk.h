@@ -21,7 +21,7 @@ static inline void walk_start(walk *w, int rank, const int64_t *shape, const int
     int last = 0;
     w->size = w->axes[0].extent = 1;
     w->axes[0].steps[0] = w->axes[0].steps[1] = 0;
-    for (int axis = rank - 1; axis >= 0; axis--) {
+    for (int axis = rank; axis-- > 0;) {
         if (shape[axis] == 1)
             continue;
         int64_t step = strides[axis] * item, other = other_strides[axis] * item;

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import NUMPY_DTYPES, SIGNED, UNSIGNED, assert_same, random_values
 
 import jitfuse as jf
+from support import NUMPY_DTYPES, SIGNED, UNSIGNED, assert_same, random_values
 
 
 def random_shape(rng, most_axes):
@@ -70,7 +70,7 @@ def in_some_form(rng, item):
     if form == 0 and item.size and item.ndim:
         return item.tolist()
     if form == 1 and item.ndim:
-        return jf.maximum(item, item)
+        return jf.where(jf.asarray(True), item, item)
     if form == 2 and item.ndim:
         return jf.asarray(item[::-1].T).T[::-1]
     return item if form == 3 else jf.asarray(item)
