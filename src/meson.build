@@ -34,6 +34,8 @@ core_sources = base_sources + codegen_sources + files(
   'graph/make.c',
   'graph/node.c',
   'graph/ops.c',
+  'graph/planes.c',
+  'runtime/bases.c',
   'runtime/executor.c',
   'runtime/launch.c',
   'runtime/memory.c',

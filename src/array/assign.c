@@ -2,6 +2,7 @@
 #include "array/array.h"
 #include "array/complex.h"
 #include "base/error.h"
+#include "graph/planes.h"
 
 jf_status check_stretch(const char *name, const var *x, int rank, const int64_t *shape) {
     for (int own = 0; own < x->map.rank; own++) {
@@ -31,7 +32,7 @@ static node *written(node *base, const layout *region, node *value) {
     if (!base || !value)
         return NULL;
     return value->size == base->size && layout_is_dense(region) ? node_own(value)
-                                                                : node_update(base, region, value);
+                                                                : planes_write(base, region, value);
 }
 
 static node *written_in_parts(const var *target, parts value) {

@@ -1,8 +1,8 @@
 /* concat, roll and pad: arrays made of pieces of others, in one of two ways.
  *
  * A few pieces that lie in memory become a choice among windows, which fuses into whatever reads
- * it. Otherwise each piece is written into its place in a blank array, and fuses with whatever
- * computes it. */
+ * it. Otherwise each piece is written into its place, in a stack or a blank array, and fuses with
+ * whatever computes it. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,9 +11,11 @@
 #include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "graph/planes.h"
 
 enum {
-    MOST_WINDOWS = 3
+    MOST_WINDOWS = 3,
+    SHORTEST_WINDOW = 16,
 };
 
 /* The result's shape. */
@@ -99,14 +101,18 @@ static bool lies_in_memory(const node *n) {
 
 /* None of the pieces is empty. */
 static node *join(const frame *f, node *const *pieces, int count, int axis) {
-    bool windows = count <= MOST_WINDOWS;
+    bool windows = count <= MOST_WINDOWS, planes = count <= MAX_PLANES;
     for (int k = 0; k < count; k++) {
         if (!pieces[k])
             return NULL;
         windows &= lies_in_memory(pieces[k]);
+        planes &= pieces[k]->size == pieces[0]->size;
     }
     if (count == 1)
         return node_own(pieces[0]);
+    int64_t run = shape_size(f->rank - axis, pieces[0]->shape + axis);
+    if (planes && (!windows || run < SHORTEST_WINDOW))
+        return node_stack(pieces, count, run);
     int64_t starts[JF_MAX_DIMS] = {0};
     node *joined = windows ? NULL : blank(f, pieces[0]->dtype);
     for (int k = 0; k < count; starts[axis] += pieces[k++]->shape[axis]) {

@@ -3,6 +3,7 @@
 #define JF_FUSE_DRAFT_H
 
 #include "fuse/plan.h"
+#include "graph/planes.h"
 
 /* Costs, in additions. */
 enum {
@@ -90,7 +91,7 @@ typedef struct draft {
     int growth;        /* scratch: the terms that the node at hand would add */
 
     int sink_count;
-    sink sinks[STAGE_MAX_RESULTS];
+    sink sinks[MAX_PLANES]; /* only one stack takes it past STAGE_MAX_RESULTS */
 } draft;
 
 /* How many of the first inputs the node reads from memory by itself, without requests. */

@@ -45,6 +45,10 @@ static bool stays_in_slab(const stage *s, const stage_access *access, int64_t si
            high < size / slabs;
 }
 
+static bool is_written_out_of_order(node *n) {
+    return n->kind == NODE_STACK && *node_words(n) > 1;
+}
+
 static bool is_made_here(const grouping *state, const node *n) {
     const draft *producer = n ? n->visit->producer : NULL;
     return producer && producer->number <= state->drafts[0]->number;
@@ -63,7 +67,8 @@ static bool try_to_join(grouping *state, const draft *d, const stage *s, node **
             continue;
         reads = true;
         finishes &= d->shaped->size <= touched[k]->size;
-        if (!stays_in_slab(s, &s->accesses[k], touched[k]->size, slabs))
+        if (is_written_out_of_order(touched[k]) ||
+            !stays_in_slab(s, &s->accesses[k], touched[k]->size, slabs))
             slabs = 1;
     }
     if (!reads || (slabs == 1 && (!finishes || state->needs_slabs)))

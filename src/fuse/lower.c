@@ -256,14 +256,15 @@ static bool same_but_for_ones(const node *a, const node *b) {
 }
 
 static const node *domain_of(const node *n) {
-    if (is_reduction(n) || n->kind == NODE_PAIR)
+    if (is_reduction(n) || n->kind == NODE_STACK)
         return n->inputs[0];
     return n->kind == NODE_UPDATE ? n->inputs[1] : n;
 }
 
 static bool can_compute(const draft *d, const node *n) {
     const node *shaped = domain_of(n);
-    if (d->closed || d->sink_count + (n->kind == NODE_PAIR) >= STAGE_MAX_RESULTS ||
+    int sinks = n->kind == NODE_STACK ? n->input_count : 1;
+    if (d->closed || d->sink_count + sinks > STAGE_MAX_RESULTS ||
         !has_room(d, n->input_count + 1) || !same_but_for_ones(d->shaped, shaped))
         return false;
     return n->kind != NODE_REDUCE || !d->reduces ||
@@ -276,7 +277,7 @@ static bool runs_early_enough(const draft *d, const visit *v) {
         return false;
     for (const term *t = v->requests; t; t = t->next_request) {
         bool own_element = t->draft == d && v->node->kind != NODE_REDUCE &&
-                           v->node->kind != NODE_PAIR &&
+                           v->node->kind != NODE_STACK &&
                            (!t->map || maps_equal(d, t->map, d->identity));
         if (t->draft->number >= d->number && !own_element)
             return false;
@@ -321,17 +322,15 @@ static index_map *start_reduction(lowering *state, draft *d, const node *n, uint
     return map;
 }
 
-/* A pair is two sinks, of which the caller has made room for the first. */
+/* A stack has a sink for each plane, in place of the one that the caller made. */
 static void interleave(lowering *state, draft *d, node *n) {
-    sink *halves = &d->sinks[d->sink_count++ - 1];
-    for (int k = 0; k < 2; k++) {
-        index_map *map = new_map(state, d);
-        if (!map)
-            return;
-        map->offset = k;
-        for (int axis = 0; axis < d->rank; axis++)
-            map->strides[axis] = 2 * d->identity->strides[axis];
-        halves[k] = (sink){n, map, {request(state, d, n->inputs[k], d->identity)}};
+    d->sink_count--;
+    for (int k = 0; k < n->input_count; k++) {
+        int64_t room[4];
+        layout plane = plane_layout(n, k, room);
+        d->sinks[d->sink_count++] = (sink){n,
+                                           compose(state, d, d->identity, &plane),
+                                           {request(state, d, n->inputs[k], d->identity)}};
     }
 }
 
@@ -355,7 +354,7 @@ static void store(lowering *state, visit *v) {
         result->map = compose(state, d, d->identity, &region);
         result->arguments[0] = request(state, d, n->inputs[1], d->identity);
         read_whole_inputs(n, d);
-    } else if (n->kind == NODE_PAIR) {
+    } else if (n->kind == NODE_STACK) {
         interleave(state, d, n);
     } else if (n->kind == NODE_CALL) {
         d->closed = true;

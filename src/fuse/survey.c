@@ -87,6 +87,7 @@ static int own_cost(const node *n) {
     case NODE_GATHER:
     case NODE_REDUCE:
     case NODE_UPDATE:
+    case NODE_STACK:
     case NODE_SCATTER:
         return STORE_COST;
     case NODE_SCALAR:
@@ -126,9 +127,11 @@ static void weigh(visit *v) {
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
     v->stored = v->kept || node_needs_memory(n);
 
-    /* An update can run in place only once all that reads its base has run. */
+    /* An update can run in place only once all that reads its base has run. One that covers most of
+     * the base does better to copy the rest. */
     if (n->kind == NODE_UPDATE && n->inputs[0]->visit->uses > 1 &&
-        n->inputs[1]->kind != NODE_DATA && !is_constant(n->inputs[1]))
+        n->inputs[1]->size <= n->size / 2 && n->inputs[1]->kind != NODE_DATA &&
+        !is_constant(n->inputs[1]))
         n->inputs[1]->visit->stored = true;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/planes.h"
 
 node *node_empty(jf_dtype dtype, int rank, const int64_t *shape) {
     return node_make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank}, shape, NULL, NULL);
@@ -41,35 +42,19 @@ node *node_position(jf_dtype dtype, const layout *map) {
     return make_mapped((node){.kind = NODE_POSITION, .dtype = dtype}, map);
 }
 
-static bool has_even_strides(const layout *map) {
-    for (int axis = 0; axis < map->rank; axis++)
-        if (map->shape[axis] > 1 && map->strides[axis] % 2)
-            return false;
-    return true;
-}
-
 node *node_view(node *input, const layout *map) {
+    if (!input)
+        return NULL;
     int64_t strides[JF_MAX_DIMS];
-    layout halved = {map->rank, map->shape, strides, map->offset / 2};
-    if (input && input->kind == NODE_PAIR && has_even_strides(map)) {
-        for (int axis = 0; axis < map->rank; axis++)
-            strides[axis] = map->strides[axis] / 2;
-        input = input->inputs[map->offset & 1];
-        map = &halved;
-    }
-    if (!input ||
-        (shapes_equal(map->rank, map->shape, input->rank, input->shape) && layout_is_dense(map)))
+    layout own = *map;
+    input = planes_forward(input, &own, strides);
+    if (shapes_equal(own.rank, own.shape, input->rank, input->shape) && layout_is_dense(&own))
         return input;
-    return make_mapped(recipe_for(NODE_VIEW, &input, 1), map);
+    return make_mapped(recipe_for(NODE_VIEW, &input, 1), &own);
 }
 
 node *node_pair(node *even, node *odd) {
-    if (!even)
-        return NULL;
-    node *inputs[] = {even, odd};
-    node recipe = recipe_for(NODE_PAIR, inputs, 2);
-    recipe.rank = 1;
-    return node_make(recipe, &(int64_t){2 * even->size}, NULL, NULL);
+    return node_stack((node *[]){even, odd}, 2, 1);
 }
 
 node *node_broadcast(node *input, int rank, const int64_t *shape) {

@@ -31,7 +31,7 @@ node *node_reduce(reducer_code reducer, node *values, node *positions, uint64_t 
 /* `value` has the region's shape and the base's dtype, and is not empty. */
 node *node_update(node *base, const layout *region, node *value);
 
-/* The two have one dtype and one shape. A view of either one's elements alone skips the pair. */
+/* A stack of two planes that alternate element by element. */
 node *node_pair(node *even, node *odd);
 
 /* The inputs have one dtype, and shapes that broadcast. */

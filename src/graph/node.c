@@ -227,6 +227,8 @@ static void inherit(node *n) {
     }
     n->depth = deepest->depth + 1;
     n->signature = deepest->signature << 8 | (n->kind == NODE_OP ? 32 + n->code : n->kind);
+    if (n->kind == NODE_STACK)
+        n->source_bytes = lesser(n->source_bytes, node_bytes(n) / n->input_count) * n->input_count;
     if (n->kind == NODE_VIEW || n->kind == NODE_REDUCE)
         n->source_bytes = lesser(n->source_bytes, node_bytes(n));
     if (n->kind == NODE_SCATTER || n->kind == NODE_RESULT)

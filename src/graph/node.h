@@ -31,7 +31,7 @@ typedef enum node_kind {
     NODE_USER,   /* the same, with node_text for a C expression */
     NODE_REDUCE, /* `code` is a reducer_code, over `axes` of the inputs */
     NODE_UPDATE, /* the first input, with the second written where node_layout says */
-    NODE_PAIR,   /* a vector that interleaves its two inputs, which have one shape */
+    NODE_STACK,  /* its inputs, interleaved: see planes.h */
 
     /* These two read their first input from memory. */
     NODE_WINDOW, /* a view that may reach outside; undefined where the second input is false */
@@ -76,8 +76,8 @@ typedef struct node {
     int64_t shape[];         /* then the words, the inputs and the text */
 } node;
 
-/* What a node holds beyond its shape: the strides of its layout, a scatter's grain, or a call's
- * record. */
+/* What a node holds beyond its shape: the strides of its layout, a scatter's grain, a stack's run,
+ * or a call's record. */
 static inline int64_t *node_words(node *n) {
     return n->shape + n->rank;
 }
@@ -131,7 +131,7 @@ static inline int64_t node_bytes(const node *n) {
 /* Whether it is computed whole into memory, and never inside its readers. */
 static inline bool node_needs_memory(const node *n) {
     return n->kind == NODE_REDUCE || n->kind == NODE_SCATTER || n->kind == NODE_UPDATE ||
-           n->kind == NODE_PAIR || n->kind == NODE_CALL || n->kind == NODE_RESULT;
+           n->kind == NODE_STACK || n->kind == NODE_CALL || n->kind == NODE_RESULT;
 }
 
 /* Whether storing it would take far more memory than the arrays that it derives from. */

@@ -162,6 +162,10 @@ JF_API int jf_ndim(jf_var x);
 JF_API int64_t jf_size(jf_var x);
 JF_API int64_t jf_extent(jf_var x, int axis);
 
+/* Whether the elements lie side by side in row-major order, as a computed array's do. False for an
+ * invalid handle. */
+JF_API bool jf_is_contiguous(jf_var x);
+
 /* `shape` has room for jf_ndim(x) extents. */
 JF_API jf_status jf_shape(jf_var x, int64_t *shape);
 JF_API jf_status jf_dtype_of(jf_var x, jf_dtype *dtype);

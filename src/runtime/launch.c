@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/float_mode.h"
 #include "base/numbers.h"
+#include "runtime/bases.h"
 #include "runtime/kernels.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
@@ -23,8 +24,6 @@ enum {
     /* An output this large would not be in the cache by the time it is read. */
     STREAMING_BYTES = 8 << 20,
     LONG_ROW_BYTES = 2048, /* worth a call of its own, to align it for streaming */
-
-    COPY_BYTES_PER_TASK = 256 << 10,
 };
 
 typedef struct launching {
@@ -132,31 +131,6 @@ static int64_t place_arrays(const launching *state, char *memory, int64_t first,
     return end;
 }
 
-typedef struct copying {
-    char *to;
-    const char *from;
-    int64_t bytes;
-} copying;
-
-static void copy_task(void *context, int64_t task, int thread) {
-    const copying *job = context;
-    int64_t at = task * COPY_BYTES_PER_TASK;
-    (void)thread;
-    memcpy(job->to + at, job->from + at, lesser(COPY_BYTES_PER_TASK, job->bytes - at));
-}
-
-/* An update that does not run in place starts as a copy. */
-static void copy_bases(const launching *state) {
-    for (int k = 0; k < state->g->array_count; k++) {
-        const group_array *array = &state->g->arrays[k];
-        if (array->base == NO_ARRAY || state->data[k] == state->data[array->base])
-            continue;
-        copying job = {state->data[k], state->data[array->base], array->bytes};
-        threads_run(schedule_threads((double)job.bytes), divide_up(job.bytes, COPY_BYTES_PER_TASK),
-                    copy_task, &job);
-    }
-}
-
 static void stage_task(void *context, int64_t task, int thread) {
     const launching *state = context;
     tiles_run_task(&state->run, task,
@@ -183,7 +157,7 @@ static jf_status run_stage_by_stage(launching *state) {
     if (!state->scratch)
         return JF_ERROR_MEMORY;
     place_arrays(state, state->scratch, 0, g->slabs);
-    copy_bases(state);
+    copy_bases(g, state->data);
     for (int s = 0; s < count; s++) {
         state->run = runs[s];
         state->run.origins = (const intptr_t *)state->scratch;
@@ -283,7 +257,7 @@ static jf_status run_routine(const group *g, char *const *data) {
         words = shape + rank + rank;
     }
     float_mode saved = float_mode_enter();
-    copy_bases(&(launching){.g = g, .data = data});
+    copy_bases(g, data);
     jf_status status = g->routine->run(arrays, words);
     float_mode_leave(saved);
     return status;
