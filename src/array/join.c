@@ -45,8 +45,15 @@ static node *lies_in(const frame *f, int axis, int64_t start, int64_t count) {
     return node_op(OP_LESS, node_cast(from_start, dtype), node_scalar(dtype, 0, NULL, count), NULL);
 }
 
+static node *beneath_copies(node *n) {
+    while (n && n->kind == NODE_OP && n->code == OP_COPY)
+        n = n->inputs[0];
+    return n;
+}
+
 /* `piece`, moved by `starts` along each axis of the frame. Undefined where `within` is false. */
 static node *placed(const frame *f, node *piece, const int64_t *starts, node *within) {
+    piece = beneath_copies(piece);
     if (!piece || piece->kind == NODE_SCALAR)
         return piece ? node_scalar(piece->dtype, 0, NULL, piece->bits) : NULL;
     int64_t strides[JF_MAX_DIMS];
@@ -94,7 +101,8 @@ static node *with_piece(node *base, node *piece, const int64_t *starts) {
     return node_update(base, &region, piece);
 }
 
-static bool lies_in_memory(const node *n) {
+static bool lies_in_memory(node *n) {
+    n = beneath_copies(n);
     n = n->kind == NODE_VIEW ? n->inputs[0] : n;
     return n->kind == NODE_DATA || n->kind == NODE_SCALAR || node_needs_memory(n);
 }
