@@ -1,1 +1,1 @@
-core_sources += files('apply.c')
+core_sources += files('apply.c', 'arithmetic.c', 'exponential.c', 'logarithm.c', 'power.c')
