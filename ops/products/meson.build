@@ -1,1 +1,1 @@
-routine_templates += {}
+routine_templates += {'products/kernels.jf': files('kernels.jf', 'multiply.jf', 'pack.jf', 'tile.jf')}

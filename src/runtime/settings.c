@@ -28,6 +28,7 @@ static _Atomic int threads;
 static _Atomic isa_level isa;
 static _Atomic size_t memory_limit;
 static _Atomic int64_t cache_limit;
+static _Atomic matmul_policy matmul;
 static _Atomic uint64_t generation = 1;
 
 /* ---- Each setting. A `take` changes nothing if it refuses, and gets NULL for the default. ---- */
@@ -65,14 +66,19 @@ static const char *const policy_names[] = {
     [POLICY_NATIVE] = "native",
 };
 
+/* The first name is the default. Gives -1 for a text that is none of them. */
+static int find_name(const char *text, const char *const *names, int count) {
+    for (int i = 0; i < count; i++)
+        if (!text || strcmp(text, names[i]) == 0)
+            return i;
+    return -1;
+}
+
 static bool take_tier(const char *text) {
-    for (int i = 0; i < COUNT(policy_names); i++) {
-        if (strcmp(text ? text : "auto", policy_names[i]) == 0) {
-            policy = (tier_policy)i;
-            return true;
-        }
-    }
-    return false;
+    int found = find_name(text, policy_names, COUNT(policy_names));
+    if (found >= 0)
+        policy = (tier_policy)found;
+    return found >= 0;
 }
 
 static int show_tier(char *text, size_t size) {
@@ -144,6 +150,24 @@ static int show_memory_limit(char *text, size_t size) {
     return snprintf(text, size, "%zu", (size_t)memory_limit);
 }
 
+static const char *const matmul_names[] = {
+    [MATMUL_AUTO] = "auto",
+    [MATMUL_TILED] = "tiled",
+    [MATMUL_ONEDNN] = "onednn",
+    [MATMUL_CBLAS] = "cblas",
+};
+
+static bool take_matmul(const char *text) {
+    int found = find_name(text, matmul_names, COUNT(matmul_names));
+    if (found >= 0)
+        matmul = (matmul_policy)found;
+    return found >= 0;
+}
+
+static int show_matmul(char *text, size_t size) {
+    return snprintf(text, size, "%s", matmul_names[matmul]);
+}
+
 /* ---- The table ---- */
 
 _Static_assert(MAX_THREADS == 256, "the table quotes it");
@@ -180,6 +204,10 @@ static const struct {
       "A cap on live and pooled bytes"},
      take_memory_limit,
      show_memory_limit},
+    {{"matmul", "JITFUSE_MATMUL", "auto, tiled, onednn or cblas", "auto",
+      "What multiplies matrices: jitfuse's tiled kernel, or a library"},
+     take_matmul,
+     show_matmul},
 };
 
 /* A bit for each row whose variable was refused and has not been replaced, and what it held. */
@@ -280,6 +308,11 @@ size_t settings_memory_limit(void) {
 int64_t settings_cache_limit(void) {
     start();
     return cache_limit;
+}
+
+matmul_policy settings_matmul(void) {
+    start();
+    return matmul;
 }
 
 uint64_t settings_generation(void) {

@@ -29,6 +29,15 @@ size_t settings_memory_limit(void);
 
 int64_t settings_cache_limit(void);
 
+typedef enum matmul_policy {
+    MATMUL_AUTO,
+    MATMUL_TILED,
+    MATMUL_ONEDNN,
+    MATMUL_CBLAS,
+} matmul_policy;
+
+matmul_policy settings_matmul(void);
+
 typedef enum tier_policy {
     POLICY_AUTO,
     POLICY_TCC,

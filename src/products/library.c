@@ -1,0 +1,184 @@
+/* oneDNN and CBLAS, found at first use and never unloaded. Each is called from our own threads and
+ * held to the one that calls it: oneDNN's threads would hang a forked child, and OpenBLAS's would
+ * spin beside ours and hold up a fork. */
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "base/numbers.h"
+#include "graph/dtype.h"
+#include "products/product.h"
+#include "runtime/settings.h"
+
+enum {
+    CBLAS_ROW_MAJOR = 101,
+    CBLAS_PLAIN = 111,
+    CBLAS_TRANSPOSED = 112,
+};
+
+typedef int onednn_gemm(char, char, int64_t, int64_t, int64_t, float, const void *, int64_t,
+                        const void *, int64_t, float, void *, int64_t);
+
+#define CBLAS_GEMM(name, factor)                                                                   \
+    typedef void name(int, int, int, int, int, int, factor, const void *, int, const void *, int,  \
+                      factor, void *, int)
+CBLAS_GEMM(cblas_float_gemm, float);
+CBLAS_GEMM(cblas_double_gemm, double);
+CBLAS_GEMM(cblas_complex_gemm, const void *);
+
+struct library {
+    const char *name;
+    const char *files[5];
+    const char *symbols[DTYPE_COUNT];
+    const char *get_threads_symbol, *set_threads_symbol;
+
+    _Atomic bool sought;
+    void *gemms[DTYPE_COUNT]; /* all NULL if it is missing */
+    int (*get_threads)(void);
+    void (*set_threads)(int);
+};
+
+static library onednn = {
+    .name = "onednn",
+    .files = {"libdnnl.so.3", "libdnnl.so.2"},
+    .symbols = {[JF_FLOAT32] = "dnnl_sgemm"},
+    .get_threads_symbol = "omp_get_max_threads",
+    .set_threads_symbol = "omp_set_num_threads",
+};
+
+static library cblas = {
+    .name = "cblas",
+    .files = {"libopenblas.so.0", "libblis.so.4", "libcblas.so.3", "libblas.so.3"},
+    .symbols = {[JF_FLOAT32] = "cblas_sgemm",
+                [JF_FLOAT64] = "cblas_dgemm",
+                [JF_COMPLEX64] = "cblas_cgemm",
+                [JF_COMPLEX128] = "cblas_zgemm"},
+    .get_threads_symbol = "openblas_get_num_threads",
+    .set_threads_symbol = "openblas_set_num_threads",
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint64_t products;
+
+HOLD_ACROSS_FORK(lock)
+
+static bool load_file(library *wanted, const char *file) {
+    void *hosts = dlopen(file, RTLD_NOW | RTLD_NOLOAD);
+    void *handle = hosts ? hosts : dlopen(file, RTLD_NOW);
+    if (!handle || !dlsym(handle, wanted->symbols[JF_FLOAT32]))
+        return false;
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        wanted->gemms[dtype] =
+            wanted->symbols[dtype] ? dlsym(handle, wanted->symbols[dtype]) : NULL;
+    wanted->get_threads = (int (*)(void))dlsym(handle, wanted->get_threads_symbol);
+    wanted->set_threads = (void (*)(int))dlsym(handle, wanted->set_threads_symbol);
+
+    /* OpenBLAS has one count for the process, which is the host's to set if the host loaded it. */
+    if (wanted == &cblas && !hosts && wanted->set_threads)
+        wanted->set_threads(1);
+    return true;
+}
+
+/* Threads that a library starts as it loads inherit the mask, and so take none of the signals. */
+static bool is_present(library *wanted) {
+    if (!wanted->sought) {
+        sigset_t all, saved;
+        sigfillset(&all);
+        pthread_mutex_lock(&lock);
+        pthread_sigmask(SIG_SETMASK, &all, &saved);
+        for (const char *const *file = wanted->files; !wanted->sought && *file; file++)
+            if (load_file(wanted, *file))
+                break;
+        wanted->sought = true;
+        pthread_sigmask(SIG_SETMASK, &saved, NULL);
+        pthread_mutex_unlock(&lock);
+    }
+    return wanted->gemms[JF_FLOAT32];
+}
+
+/* A matrix as the libraries take it. `leading` is 0 if they cannot. */
+typedef struct operand {
+    bool transposed;
+    int leading;
+} operand;
+
+static operand operand_for(const matrix *x, int64_t rows, int64_t columns, jf_dtype dtype) {
+    int64_t item = dtypes[dtype].size;
+    bool transposed = x->column_step != item;
+    int64_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
+    int64_t leading = lines == 1 ? length : (transposed ? x->column_step : x->row_step) / item;
+    bool fits = (!transposed || x->row_step == item) && leading >= length && leading <= INT_MAX &&
+                lines <= INT_MAX && (uintptr_t)x->data % dtypes[dtype_of_parts(dtype)].size == 0;
+    return (operand){transposed, fits ? (int)leading : 0};
+}
+
+jf_status library_for(const product *whole, const library **chosen) {
+    matmul_policy policy = settings_matmul();
+    library *wanted = policy == MATMUL_ONEDNN ? &onednn : policy == MATMUL_CBLAS ? &cblas : NULL;
+    *chosen = NULL;
+    if (!wanted || !wanted->symbols[whole->dtype])
+        return JF_OK;
+    if (!is_present(wanted))
+        return fail(JF_ERROR_VALUE,
+                    "matmul: JITFUSE_MATMUL is %s, but neither %s nor its kin loads", wanted->name,
+                    wanted->files[0]);
+    if (wanted->gemms[whole->dtype] &&
+        operand_for(&whole->a, whole->rows, whole->depth, whole->dtype).leading &&
+        operand_for(&whole->b, whole->depth, whole->columns, whole->dtype).leading)
+        *chosen = wanted;
+    return JF_OK;
+}
+
+bool library_is_threaded(const library *chosen) {
+    return chosen == &cblas && cblas.get_threads && cblas.get_threads() > 1;
+}
+
+/* OpenMP's count is the calling thread's own, and that may be one of the host's. */
+static bool call_onednn(const product *p, operand a, operand b, int c_leading) {
+    int threads = onednn.get_threads && onednn.set_threads ? onednn.get_threads() : 1;
+    if (threads > 1)
+        onednn.set_threads(1);
+    int status = ((onednn_gemm *)onednn.gemms[JF_FLOAT32])(
+        a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', p->rows, p->columns, p->depth, 1,
+        p->a.data, a.leading, p->b.data, b.leading, 0, p->c, c_leading);
+    if (threads > 1)
+        onednn.set_threads(threads);
+    return status == 0;
+}
+
+static void call_cblas(const product *p, operand a, operand b, int c_leading) {
+#define CALL(type, one, zero)                                                                      \
+    ((type *)cblas.gemms[p->dtype])(                                                               \
+        CBLAS_ROW_MAJOR, a.transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN,                            \
+        b.transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN, (int)p->rows, (int)p->columns,              \
+        (int)p->depth, one, p->a.data, a.leading, p->b.data, b.leading, zero, p->c, c_leading)
+    static const float float_one[2] = {1, 0}, float_zero[2];
+    static const double double_one[2] = {1, 0}, double_zero[2];
+    if (p->dtype == JF_FLOAT32)
+        CALL(cblas_float_gemm, 1, 0);
+    else if (p->dtype == JF_FLOAT64)
+        CALL(cblas_double_gemm, 1, 0);
+    else if (p->dtype == JF_COMPLEX64)
+        CALL(cblas_complex_gemm, float_one, float_zero);
+    else
+        CALL(cblas_complex_gemm, double_one, double_zero);
+#undef CALL
+}
+
+bool library_multiply(const library *chosen, const product *part) {
+    operand a = operand_for(&part->a, part->rows, part->depth, part->dtype);
+    operand b = operand_for(&part->b, part->depth, part->columns, part->dtype);
+    int c_leading = (int)(part->c_step / dtypes[part->dtype].size);
+    if (chosen == &cblas)
+        call_cblas(part, a, b, c_leading);
+    else if (!call_onednn(part, a, b, c_leading))
+        return false;
+    atomic_fetch_add_explicit(&products, 1, memory_order_relaxed);
+    return true;
+}
+
+uint64_t library_products(void) {
+    return products;
+}

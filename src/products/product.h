@@ -1,0 +1,57 @@
+/* One product of two matrices in memory, and the two ways to compute it on one thread. */
+#ifndef JF_PRODUCTS_PRODUCT_H
+#define JF_PRODUCTS_PRODUCT_H
+
+#include "graph/routine.h"
+#include "products/kernels.h"
+
+/* c = a b. No extent is 0. The elements are floats or integers of 32 or 64 bits, or complex. */
+typedef struct product {
+    jf_dtype dtype;
+    int64_t rows, columns, depth;
+    matrix a, b;
+    char *c; /* its rows are dense */
+    int64_t c_step;
+} product;
+
+/* routine.c */
+
+/* The inputs are stacks of matrices that broadcast. The argument is a count of slices that the
+ * depth is cut into. If it is above 1, the output has a first axis with each slice's product. */
+extern const routine matmul_routine;
+
+/* tiled.c */
+
+/* Chosen for a whole product, so that its parts give the same bits however it is cut. */
+typedef struct tiling {
+    const product_kernels *kernels;
+    multiply_kernel *multiply;
+    pack_kernel *pack;
+    turn_kernel *turn; /* NULL for real numbers */
+    int64_t item, tile_columns, vector_columns;
+    int64_t block_rows, block_columns, block_depth;
+    bool packs_a, packs_b;
+    int64_t packed_a_step, packed_b_step; /* between rows */
+    int64_t packed_b_bytes, scratch_bytes;
+} tiling;
+
+tiling tiling_for(const product *whole);
+void tiled_multiply(const tiling *plan, const product *part, char *scratch);
+
+/* library.c */
+
+typedef struct library library;
+
+/* Gives NULL where the tiled kernel is to run. Fails if the settings name a missing library. */
+jf_status library_for(const product *whole, const library **chosen);
+
+/* Whether the library shares a product among threads of its own. */
+bool library_is_threaded(const library *chosen);
+
+/* False if it could not, and the tiled kernel must. */
+bool library_multiply(const library *chosen, const product *part);
+
+/* How many parts the libraries have computed. */
+uint64_t library_products(void);
+
+#endif
