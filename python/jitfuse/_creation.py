@@ -340,16 +340,26 @@ class _Grid:
         self._sparse, self.__doc__ = sparse, summary
 
     @staticmethod
-    def _line(key: slice) -> Array:
+    def _line(key: slice, alone: bool) -> Array:
+        """NumPy rounds one range as `arange` does, and the others as start + position * step."""
         start, step = key.start or 0, 1 if key.step is None else key.step
         if isinstance(step, complex):
-            return linspace(start, key.stop, int(abs(step)))
-        return arange(start, key.stop, step)
+            count = int(abs(step))
+            return arange(count) * ((key.stop - start) / max(count - 1, 1)) + start
+        line = arange(start, key.stop, step)
+        return (
+            line
+            if alone or line.dtype is int64
+            else arange(line.size, dtype=float64) * step + start
+        )
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        items = key if isinstance(key, tuple) else (key,)
+        if not all(isinstance(item, slice) for item in items):
+            raise TypeError(f"a grid takes slices, not {key!r}")
         if isinstance(key, slice):
-            return self._line(key)
-        lines = [self._line(item) for item in key]
+            return self._line(key, True)
+        lines = [self._line(item, False) for item in items]
         if any(line.dtype is not int64 for line in lines):
             lines = [astype(line, float64) for line in lines]
         grids = meshgrid(*lines, indexing="ij", sparse=self._sparse)

@@ -7,7 +7,7 @@ from ctypes import c_int, c_uint64, c_void_p
 from typing import Any, Literal, SupportsIndex
 
 from . import _library as c
-from ._arguments import axis_number, handle_list, integers
+from ._arguments import axis_number, handle_list, integer, integers
 from ._array import Array, Operand, as_array, as_operand, own
 from ._library import Integers
 from ._views import expand_dims, reshape, with_leading_axes
@@ -71,7 +71,7 @@ def roll(x: Operand, /, shift: Integers, axis: Integers | None = None) -> Array:
     array = as_array(x)
     if axis is None:
         return reshape(roll(reshape(array, -1), shift, 0), array.shape)
-    shifts, axes = integers(shift), integers(axis)
+    shifts, axes = [integer("roll", by) for by in integers(shift)], integers(axis)
     if len(shifts) == 1:
         shifts *= len(axes)
     elif len(axes) == 1:

@@ -7,7 +7,7 @@ from ctypes import c_bool, c_double, c_uint64
 
 from . import _library as c
 from ._array import Array, Operand, apply, as_array, as_operand, deliver, own, viewable
-from ._dtypes import float32, float64
+from ._dtypes import DType, float32, float64
 from ._inspection import finfo
 
 _VAR = c_uint64
@@ -29,6 +29,11 @@ def imag(x: Operand, /) -> Array:
     return own(_jf_imag_part(array._handle), array._from_op)
 
 
+def _operand(value: Operand, dtype: DType) -> Array:
+    """A Python integer of any size may meet `dtype`. A list keeps the dtype of its elements."""
+    return as_operand(value, dtype if isinstance(value, int) else None)
+
+
 def clip(
     x: Operand,
     /,
@@ -45,7 +50,7 @@ def clip(
         if bound is not None and synonym is not None:
             raise TypeError("clip: a bound is given twice")
         given = synonym if bound is None else bound
-        bounds.append(None if given is None else as_operand(given, array.dtype))
+        bounds.append(None if given is None else _operand(given, array.dtype))
     handles = [0 if bound is None else bound._handle for bound in bounds]
     result = own(_jf_clip(array._handle, *handles), True)
     return result if out is None else deliver("clip", result, out, True)
@@ -55,7 +60,7 @@ def isclose(
     a: Operand, b: Operand, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
-    first, second = as_operand(a, float64), as_operand(b, float64)
+    first, second = _operand(a, float64), _operand(b, float64)
     return own(
         _jf_isclose(first._handle, second._handle, float(rtol), float(atol), equal_nan), True
     )
@@ -94,8 +99,9 @@ def nan_to_num(
     """`x` with numbers for NaN and the infinities: by default 0 and the largest finite ones."""
     array = viewable(x)
     result = own(c.jf_copy(array._handle), True) if copy else array
-    parts = {"f": [result], "c": [real(result), imag(result)]}.get(array.dtype.kind, [])
-    for part in parts:
+    if array.dtype.kind not in "fc":
+        return result
+    for part in (real(result), imag(result)) if array.dtype.kind == "c" else (result,):
         largest = finfo(part.dtype).max
         high = apply("where", part == math.inf, largest if posinf is None else posinf, part)
         low = apply("where", part == -math.inf, -largest if neginf is None else neginf, high)

@@ -132,6 +132,7 @@ def ptp(x: Operand, /, axis: Integers | None = None, *, keepdims: bool = False) 
 
 
 def _spread(
+    name: str,
     function: Callable[..., int],
     x: Operand,
     axis: Integers | None,
@@ -141,7 +142,7 @@ def _spread(
     ddof: float,
 ) -> Array:
     if correction and ddof:
-        raise ValueError("correction and ddof are the same setting; give only one")
+        raise ValueError(f"{name}: correction and ddof are the same setting; give only one")
     array = as_array(x) if dtype is None else astype(x, dtype, copy=False)
     handle = function(array._handle, *c.axis_list(axis), keepdims, float(correction or ddof))
     return own(handle, True)
@@ -158,7 +159,7 @@ def var(
     keepdims: bool = False,
 ) -> Array:
     """The sum of squared distances from the mean, over the count less `correction` or `ddof`."""
-    return _spread(_jf_variance, x, axis, dtype, keepdims, correction, ddof)
+    return _spread("var", _jf_variance, x, axis, dtype, keepdims, correction, ddof)
 
 
 def std(
@@ -172,7 +173,7 @@ def std(
     keepdims: bool = False,
 ) -> Array:
     """The square root of `var`."""
-    return _spread(_jf_std, x, axis, dtype, keepdims, correction, ddof)
+    return _spread("std", _jf_std, x, axis, dtype, keepdims, correction, ddof)
 
 
 def _weights_for(array: Array, weights: Array, axis: Integers | None) -> Array:

@@ -1,10 +1,14 @@
 /* Arrays side by side, and arrays or elements repeated. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "api/compose.h"
-#include "base/copy.h"
 #include "base/numbers.h"
+
+enum {
+    EAGER_COPIES = 4
+};
 
 static jf_status add_axis_to_each(int count, const jf_var *arrays, int axis, jf_var *layers) {
     array_facts first, other;
@@ -87,24 +91,43 @@ jf_var jf_tile(jf_var x, int count, const int64_t *repetitions) {
     COMPOSE("tile", tile(x, count, repetitions), x);
 }
 
+/* Copies each of `length` blocks as often as its count says, and gives the end of what it wrote.
+ * A block of constant size is always copied a few times, and the next overwrites the surplus: that
+ * costs less than a loop whose length cannot be predicted. */
+static inline __attribute__((always_inline)) char *repeat_row(char *to, const char *end,
+                                                              const char *from, int64_t block,
+                                                              const int64_t *counts,
+                                                              int64_t length) {
+    for (int64_t k = 0; k < length; k++, from += block) {
+        int64_t count = counts[k], copy = 0;
+        if (__builtin_constant_p(block) && end - to >= EAGER_COPIES * block)
+            for (; copy < EAGER_COPIES; copy++)
+                memcpy(to + copy * block, from, block);
+        for (; copy < count; copy++)
+            memcpy(to + copy * block, from, block);
+        to += count * block;
+    }
+    return to;
+}
+
 /* Its arrays are the source, the counts and the result, and its argument is the axis. */
 static jf_status repeat_blocks(const routine_array *arrays, const int64_t *arguments) {
-    const routine_array *x = &arrays[0];
+    const routine_array *x = &arrays[0], *result = &arrays[2];
     const int64_t *counts = (const int64_t *)arrays[1].data;
-    int axis = (int)arguments[0];
-    int64_t block = shape_size(x->rank - axis - 1, x->shape + axis + 1) * dtypes[x->dtype].size;
-    bool is_element = block <= 16 && (block & (block - 1)) == 0;
-    const char *from = x->data;
-    char *to = arrays[2].data;
-    for (int64_t rows = shape_size(axis, x->shape); rows; rows--) {
-        for (int64_t k = 0; k < x->shape[axis]; to += counts[k++] * block, from += block) {
-            if (is_element)
-                copy_strided(to, block, from, 0, counts[k], (int)block);
-            else
-                for (int64_t copy = 0; copy < counts[k]; copy++)
-                    memcpy(to + copy * block, from, block);
-        }
-    }
+    int axis = (int)arguments[0], item = dtypes[x->dtype].size;
+    int64_t block = shape_size(x->rank - axis - 1, x->shape + axis + 1) * item;
+    int64_t length = x->shape[axis];
+    char *to = result->data;
+    const char *end = to + shape_size(result->rank, result->shape) * item;
+
+    /* Constant sizes let the compiler turn each memcpy into a move. */
+    for (const char *from = x->data; to < end; from += length * block)
+        to = block == 1    ? repeat_row(to, end, from, 1, counts, length)
+             : block == 2  ? repeat_row(to, end, from, 2, counts, length)
+             : block == 4  ? repeat_row(to, end, from, 4, counts, length)
+             : block == 8  ? repeat_row(to, end, from, 8, counts, length)
+             : block == 16 ? repeat_row(to, end, from, 16, counts, length)
+                           : repeat_row(to, end, from, block, counts, length);
     return JF_OK;
 }
 
