@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from ctypes import byref, c_int, c_int64, c_uint64, c_void_p
+from ctypes import byref, c_bool, c_int, c_int64, c_uint64, c_void_p
 from typing import Any, Literal, SupportsIndex
 
 from . import _library as c
@@ -12,6 +12,7 @@ from ._array import Array, Operand, as_array, own, viewable
 from ._library import Integers
 
 _VAR = c_uint64
+_jf_is_contiguous = c.declare("jf_is_contiguous", c_bool, _VAR)
 _jf_reshape_view = c.declare("jf_reshape_view", _VAR, _VAR, c_int, c_void_p)
 _jf_moveaxis = c.declare("jf_moveaxis", _VAR, _VAR, c_int, c_void_p, c_void_p)
 _jf_flip = c.declare("jf_flip", _VAR, _VAR, c_int, c_void_p)
@@ -38,7 +39,7 @@ def size(x: Operand, /, axis: SupportsIndex | None = None) -> int:
 
 def contiguous(array: Array) -> Array:
     """`array` if its elements lie side by side in row-major order, and otherwise a copy."""
-    return array
+    return array if _jf_is_contiguous(array._handle) else own(c.jf_copy(array._handle))
 
 
 def _is_column_major(name: str, order: str) -> bool:

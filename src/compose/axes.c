@@ -1,7 +1,17 @@
-/* Views that move, reverse or merge axes. */
+/* Views that move, reverse or merge axes, and whether a view is still in order. */
 #include "api/boundary.h"
 #include "api/compose.h"
 #include "base/numbers.h"
+
+bool jf_is_contiguous(jf_var x) {
+    enter();
+    const var *v = resolve(x);
+    bool contiguous =
+        v && (var_bytes(v) == 0 ||
+              layout_is_dense(&(layout){v->map.rank, v->map.shape, v->map.strides, 0}));
+    leave(JF_OK);
+    return contiguous;
+}
 
 static var *move_axes(const var *x, int count, const int64_t *from, const int64_t *to) {
     uint64_t moved, filled;
