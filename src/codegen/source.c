@@ -266,12 +266,13 @@ static jf_status define_kernel(definitions *list, const char *key, isa_level isa
     int count;
     TRY(key_read(&list->memory, key, stages, &count));
     size_t room = (count + (size_t)1) * DEFINITIONS_PER_LINE + template_names_count;
-    bool has_user_op = false;
+    bool has_user_op = false, names_types = false;
     for (int s = 0; s < count; s++) {
         for (int k = 0; k < stages[s].count; k++) {
-            room += DEFINITIONS_PER_LINE +
-                    DEFINITIONS_PER_ARGUMENT * stages[s].instructions[k].argument_count;
-            has_user_op |= stages[s].instructions[k].kind == INSTRUCTION_USER;
+            const instruction *i = &stages[s].instructions[k];
+            room += DEFINITIONS_PER_LINE + DEFINITIONS_PER_ARGUMENT * i->argument_count;
+            has_user_op |= i->kind == INSTRUCTION_USER;
+            names_types |= i->kind == INSTRUCTION_USER && user_may_name_a_type(i->text);
         }
     }
     list->items = arena_take(&list->memory, room, sizeof *list->items);
@@ -280,6 +281,7 @@ static jf_status define_kernel(definitions *list, const char *key, isa_level isa
     define_constants(list, isa);
     define_number(list, "", "stage_count", count);
     define_number(list, "", "has_user_op", has_user_op);
+    define_number(list, "", "names_types", names_types);
     for (int s = 0; s < count; s++) {
         char record[NAME_SIZE];
         define_stage(list, name_record(record, "", "stage", s), &stages[s], isa_vector_bits(isa));

@@ -37,4 +37,7 @@ void user_quote_error(const jf_code_op *op);
 /* For source_from_key: the source of such a key, which is the same for both tiers. */
 jf_status user_code_source(const char *key, char **source);
 
+/* False if such an expression has no words but its operands and the functions that it calls. */
+bool user_may_name_a_type(const char *text);
+
 #endif

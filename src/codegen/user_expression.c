@@ -106,6 +106,25 @@ static jf_status make_function(const char *text, const void *context, char **sou
     return user_finish_text(status, &function, source);
 }
 
+static bool is_operand(const char *word, size_t length) {
+    return length > 2 && strncmp(word, "in", 2) == 0 &&
+           strspn(word + 2, "0123456789") == length - 2;
+}
+
+bool user_may_name_a_type(const char *text) {
+    for (const char *at = text; *at;) {
+        size_t length =
+            strspn(at, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+        if (*at == '#' && (at == text || at[-1] == '\n'))
+            length = strcspn(at, "\n");
+        else if (length && *at > '9' && !is_operand(at, length) &&
+                 (at[length] != '(' || memmem(at, length, "typeof", 6)))
+            return true;
+        at += length ? length : 1;
+    }
+    return false;
+}
+
 jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text) {
     *text = NULL;
     TRY(check_op(op));

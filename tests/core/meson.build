@@ -17,6 +17,7 @@ foreach name, library : {
   'handles': jitfuse_dep,
   'keys': core_internal_dep,
   'order': jitfuse_dep,
+  'pieces': jitfuse_dep,
 }
   program = executable(
     'test_' + name,

@@ -192,7 +192,9 @@ def test_a_bare_name_is_one_input_and_gradients_are_counted():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("expression", ["(int)@x", "0.0 - (int)(@x > 5)"])
+@pytest.mark.parametrize(
+    "expression", ["(int)@x", "(__typeof__(1))@x", "0.0 - (int)(@x > 5)", "0.0 - (@x > 5)"]
+)
 def test_an_integer_zero_becomes_a_positive_zero(tier, dtype, expression):
     result = jf.elementwise("zero", ["x"], expression)(np.full(100, -0.5, dtype))
     assert_same(result, np.zeros(100, dtype))
