@@ -143,9 +143,14 @@ static node *part_as(const char *name, const var *x, jf_dtype dtype, bool imagin
     return imaginary ? value.im : value.re;
 }
 
+/* `made` has the elements, or those of each part, in any shape. */
 static var *var_of(node *const *made, jf_dtype dtype, const frame *f) {
-    return dtype_is_complex(dtype) ? var_from_parts((parts){made[0], made[1]}, f->rank, f->shape)
-                                   : var_shaped(made[0], f->rank, f->shape);
+    if (!dtype_is_complex(dtype))
+        return var_shaped(made[0], f->rank, f->shape);
+    int64_t strides[JF_MAX_DIMS];
+    layout dense = layout_dense(f->rank, f->shape, strides);
+    parts value = {node_view(made[0], &dense), node_view(made[1], &dense)};
+    return var_from_parts(value, f->rank, f->shape);
 }
 
 static jf_status measure_concat(var *const *arrays, int count, int *axis, frame *f) {

@@ -52,5 +52,5 @@ int main(void) {
     RUN_SCOPED(test_roll_and_pad);
     RUN_SCOPED(test_planes);
     RUN_SCOPED(test_complex_parts);
-    return finish_tests();
+    return finish();
 }
