@@ -206,9 +206,7 @@ def _count_nans(values: Array) -> int:
     return int(count_nonzero(apply("isnan", values)))
 
 
-def isin(
-    x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False
-) -> Array:
+def isin(x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False) -> Array:
     """Whether each element of `x1` equals some element of `x2`, or with `invert`, none."""
     sought, members = as_operand(x1), as_operand(x2)
     found = own(_isin(sought._handle, members._handle))

@@ -252,7 +252,8 @@ static jf_var isin(jf_var x, jf_var set) {
     if (sought.weak)
         return jf_any(jf_equal(x, set), JF_ALL_AXES, false);
 
-    /* A signed dtype and uint64 have no common one. They agree on numbers whose top bit is clear. */
+    /* A signed dtype and uint64 have no common one. They agree on numbers whose top bit is clear.
+     */
     jf_dtype dtype = without_bool(dtype_promote(sought.dtype, members.dtype));
     bool mixed_signs = is_whole(&sought) && is_whole(&members) && dtype_is_float(dtype);
     dtype = mixed_signs ? JF_INT64 : dtype;

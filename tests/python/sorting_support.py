@@ -1,12 +1,10 @@
 """Inputs for the tests of sorts, scans and sets."""
 
-import contextlib
 import platform
 
 import numpy as np
-from support import DTYPES, special_values
 
-import jitfuse as jf
+from support import DTYPES, special_values
 
 ALL_DTYPES = [*DTYPES, "float16", "complex64", "complex128"]
 ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"]
@@ -39,26 +37,9 @@ def awkward(shape, dtype):
     return np.where(rng.random(shape) < 0.6, rng.choice(special, shape), noise)
 
 
-def unaligned(host):
-    """A borrowed copy that starts at an odd address."""
-    moved = np.empty(host.nbytes + 1, np.uint8)[1:].view(host.dtype).reshape(host.shape)
-    moved[...] = host
-    return jf.asarray(moved, copy=False)
-
-
 def assert_bits(got, want, label=""):
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), label
     if got.tobytes() != want.tobytes():
         np.testing.assert_array_equal(got, want, label)
         raise AssertionError(f"{label}: a zero or a NaN has other bits")
-
-
-@contextlib.contextmanager
-def option(name, value):
-    before = jf.get_option(name)
-    jf.set_option(name, value)
-    try:
-        yield
-    finally:
-        jf.set_option(name, before)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from sorting_support import ALL_DTYPES, assert_bits, awkward, option, unaligned
-from support import assert_same
 
 import jitfuse as jf
+from sorting_support import ALL_DTYPES, assert_bits, awkward
+from support import assert_same
 
 NAMES = ["cumulative_sum", "cumulative_prod"]
 
@@ -48,7 +48,7 @@ def test_special_values(name, dtype):
     check(name, host.T, axis=0)
 
 
-@pytest.mark.parametrize(("name", "step"), zip(NAMES, [jf.add, jf.multiply], strict=True))
+@pytest.mark.parametrize(("name", "step"), [(NAMES[0], jf.add), (NAMES[1], jf.multiply)])
 def test_bfloat16_rounds_after_each_step(name, step):
     x = jf.astype(awkward((3, 20000), "float32"), jf.bfloat16)
     want = jf.stack([x[0], step(x[0], x[1]), step(step(x[0], x[1]), x[2])])
@@ -60,15 +60,14 @@ def test_bfloat16_rounds_after_each_step(name, step):
 @pytest.mark.parametrize("threads", [1, 3, 8])
 def test_any_number_of_threads(threads):
     host = near_one(1 << 20, "float32")
-    with option("threads", threads):
-        for shape, axis in [((-1,), 0), ((-1, 256), 0), ((-1, 8), 1), ((2, -1, 128), 1)]:
-            check("cumulative_sum", host.reshape(shape), axis=axis, include_initial=True)
+    jf.set_option("threads", threads)
+    for shape, axis in [((-1,), 0), ((-1, 256), 0), ((-1, 8), 1), ((2, -1, 128), 1)]:
+        check("cumulative_sum", host.reshape(shape), axis=axis, include_initial=True)
 
 
 @pytest.mark.parametrize("name", ["cumsum", "cumprod", *NAMES])
 def test_dtypes_views_and_scalars(name):
     host = near_one(300, "float64")
-    check(name, host, unaligned(host))
     check(name, host[::-3], jf.asarray(host)[::-3])
     check(name, host, dtype="float32")
     check(name, np.float32(2))

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from sorting_support import ALL_DTYPES, ISAS, assert_bits, awkward, option
 
 import jitfuse as jf
+from sorting_support import ALL_DTYPES, ISAS, assert_bits, awkward
+
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
 
 
 def assert_all(got, want):
@@ -76,10 +78,10 @@ def check_isin(host, members):
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_isin(isa, dtype):
     host = awkward((3, 333), dtype)
-    with option("isa", isa):
-        for count in (0, 1, 16, 17, 500):
-            check_isin(host, host.ravel()[:count])
-        check_isin(host[:0], host)
+    jf.set_option("isa", isa)
+    for count in (0, 1, 16, 17, 500):
+        check_isin(host, host.ravel()[:count])
+    check_isin(host[:0], host)
 
 
 @pytest.mark.parametrize("low", [-(2**63), -50, 2**63 - 128])

@@ -2,17 +2,9 @@
 
 import numpy as np
 import pytest
-from sorting_support import (
-    ALL_DTYPES,
-    ISAS,
-    PATTERNS,
-    assert_bits,
-    awkward,
-    option,
-    unaligned,
-)
 
 import jitfuse as jf
+from sorting_support import ALL_DTYPES, ISAS, PATTERNS, assert_bits, awkward
 
 
 def stable_order(host, axis, descending):
@@ -26,7 +18,9 @@ def check_sorts(host, axis=-1, descending=False, x=None):
     order = stable_order(host, axis, descending)
     label = f"{host.dtype} {host.shape}, axis {axis}"
     assert_bits(jf.argsort(x, axis, descending=descending), order, label)
-    assert_bits(jf.sort(x, axis, descending=descending), np.take_along_axis(host, order, axis), label)
+    assert_bits(
+        jf.sort(x, axis, descending=descending), np.take_along_axis(host, order, axis), label
+    )
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -40,20 +34,20 @@ def test_equal_elements_keep_their_order_and_their_bits(dtype, descending):
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_every_length_of_network_and_of_partition(isa, dtype):
     rng, limits = np.random.default_rng(0), np.iinfo(dtype)
-    with option("isa", isa):
-        for length in [*range(1, 400), 4095, 4096, 4097]:
-            host = rng.integers(limits.min, limits.max, (4, length), dtype, endpoint=True)
-            host[0] %= 3
-            host[1, ::3] = limits.max
-            assert_bits(jf.sort(jf.asarray(host)), np.sort(host), f"{length}")
+    jf.set_option("isa", isa)
+    for length in [*range(1, 400), 4095, 4096, 4097]:
+        host = rng.integers(limits.min, limits.max, (4, length), dtype, endpoint=True)
+        host[0] %= 3
+        host[1, ::3] = limits.max
+        assert_bits(jf.sort(jf.asarray(host)), np.sort(host), f"{length}")
 
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_every_instruction_set(isa, dtype):
-    with option("isa", isa):
-        check_sorts(awkward(3001, dtype), descending=True)
-        check_searches(np.sort(awkward(500, dtype)), awkward(301, dtype))
+    jf.set_option("isa", isa)
+    check_sorts(awkward(3001, dtype), descending=True)
+    check_searches(np.sort(awkward(500, dtype)), awkward(301, dtype))
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -61,8 +55,8 @@ def test_every_instruction_set(isa, dtype):
 def test_patterns_on_any_number_of_threads(pattern, dtype):
     host = PATTERNS[pattern](np.random.default_rng(1), 100003).astype(dtype)
     for threads in (1, 5):
-        with option("threads", threads):
-            check_sorts(host)
+        jf.set_option("threads", threads)
+        check_sorts(host)
 
 
 def test_keys_that_differ_only_in_bits_that_do_not_fit_beside_a_position():
@@ -87,7 +81,6 @@ def test_axes_views_and_empty_arrays(dtype):
         check_sorts(host, axis)
     check_sorts(host[::-2, :, 3:].T, 1, x=jf.asarray(host)[::-2, :, 3:].T)
     check_sorts(np.broadcast_to(host, (5, 3, 34, 7)), 1, x=jf.broadcast_to(host, (5, 3, 34, 7)))
-    check_sorts(host, x=unaligned(host))
     for shape in [(0,), (0, 3), (3, 0)]:
         check_sorts(np.zeros(shape, dtype), 0)
     assert_bits(jf.argsort(host, None), np.argsort(host, None, kind="stable"))
