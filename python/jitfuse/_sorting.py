@@ -158,7 +158,7 @@ def _distinct(x: Operand, *wanted: bool) -> list[Array]:
 
 
 def unique_all(x: Operand, /) -> UniqueAllResult:
-    """`unique_values`, where each first occurs, which each element is, and how often each occurs."""
+    """`unique_values`, where each first occurs, which each element is, and their counts."""
     return UniqueAllResult(*_distinct(x, True, True, True))
 
 
@@ -237,7 +237,7 @@ def cumulative_sum(
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """The running sums along an axis, in the dtype of `sum`. `include_initial` puts 0 first."""
+    """Running sums along an axis, in the dtype of `sum`. `include_initial` puts 0 first."""
     array = _needing_axis("cumulative_sum", x, axis)
     return _running("cumulative_sum", array, axis, dtype, include_initial)
 
@@ -250,7 +250,7 @@ def cumulative_prod(
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """The running products along an axis, in the dtype of `prod`. `include_initial` puts 1 first."""
+    """Running products along an axis, in the dtype of `prod`. `include_initial` puts 1 first."""
     array = _needing_axis("cumulative_prod", x, axis)
     return _running("cumulative_prod", array, axis, dtype, include_initial)
 

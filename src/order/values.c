@@ -61,15 +61,13 @@ static inline char *place_of(const ordering *order, char *row, int64_t length, i
 static inline void restore_row(const ordering *order, const char *from, char *row, int64_t length,
                                int size) {
     int64_t infinity = order->format.infinity;
-    char spare[8], *places[] = {spare, place_of(order, row, length, 0),
-                                place_of(order, row, length, infinity + 1)};
-    char *zeros = places[1], *nans = places[2];
+    char spare[8], *zeros = place_of(order, row, length, 0);
+    char *nans = place_of(order, row, length, infinity + 1);
     for (int64_t i = 0; i < length; i++) {
         int64_t bits = signed_at(from, i, size) & (INT64_MAX >> (64 - 8 * size));
         int64_t is_zero = bits == 0, is_nan = bits > infinity;
-        places[1] = zeros;
-        places[2] = nans;
-        memcpy(places[is_zero + 2 * is_nan], from + i * size, size);
+        char *places[] = {zeros, spare, nans};
+        memcpy(places[1 - is_zero + is_nan], from + i * size, size);
         zeros += is_zero * size;
         nans += is_nan * size;
     }
