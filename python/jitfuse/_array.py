@@ -30,6 +30,7 @@ Operand: TypeAlias = (
 )
 _Operator: TypeAlias = "Callable[[Array, Operand], Array]"
 
+_NUMBERS = (int, float, complex)
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _FLOAT_FUNCTIONS = {"divide", "atan2", "copysign", "hypot", "logaddexp", "nextafter"}
 
@@ -47,11 +48,11 @@ def own(handle: int, from_op: bool = False) -> Array:
 
 def is_python_number(value: object) -> bool:
     """np.float64 is a subclass of float, but has a dtype of its own."""
-    return isinstance(value, int | float | complex) and not hasattr(value, "dtype")
+    return isinstance(value, _NUMBERS) and not hasattr(value, "dtype")
 
 
 def _is_operand(value: object) -> bool:
-    known = isinstance(value, Array | int | float | complex | list | tuple | range)
+    known = isinstance(value, (Array, *_NUMBERS, list, tuple, range))
     return known or hasattr(type(value), "__array_interface__")
 
 
@@ -84,6 +85,8 @@ def as_operand(value: Any, target: DType | None = None) -> Array:
     """
     if isinstance(value, Array):
         return value
+    if type(value) is float:
+        return own(c.jf_real(value))
     if not is_python_number(value):
         if _nests_arrays(value):
             return jf.stack([jf.asarray(item, target) for item in value])

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 import jitfuse as jf
 
@@ -17,15 +16,17 @@ if TYPE_CHECKING:
 DTypeLike: TypeAlias = "DType | np.dtype[Any] | type | str"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class DType:
     """A data type. It equals its name and NumPy's dtype, and is called as NumPy's scalar type."""
 
-    name: str
-    code: int  # jf_dtype
-    kind: str  # "b", "u", "i", "f" or "c", as in NumPy
-    itemsize: int
-    format: str  # for the struct module: of an element, or of each part of a complex one
+    __slots__ = ("code", "format", "itemsize", "kind", "name")
+
+    def __init__(self, name: str, code: int, kind: str, itemsize: int, format: str) -> None:
+        self.name: Final = name
+        self.code: Final = code  # jf_dtype
+        self.kind: Final = kind  # "b", "u", "i", "f" or "c", as in NumPy
+        self.itemsize: Final = itemsize
+        self.format: Final = format  # for the struct module; of each part of a complex number
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _dtypes
 from . import _library as c
@@ -56,12 +55,11 @@ _MANTISSAS = {_dtypes.float16: 10, _dtypes.bfloat16: 7, _dtypes.float32: 23, _dt
 _PARTS = {_dtypes.complex64: _dtypes.float32, _dtypes.complex128: _dtypes.float64}
 
 
-@dataclass(frozen=True, repr=False)
 class _Family:
     """One of NumPy's abstract scalar types, for issubdtype and isinstance."""
 
-    name: str
-    kinds: str
+    def __init__(self, name: str, kinds: str) -> None:
+        self.name, self.kinds = name, kinds
 
     def __instancecheck__(self, value: object) -> bool:
         found = _dtypes.scalar_dtype(value)
@@ -139,8 +137,7 @@ def isscalar(value: object, /) -> bool:
     return plain or _dtypes.scalar_dtype(value) is not None
 
 
-@dataclass(frozen=True)
-class FloatLimits:
+class FloatLimits(NamedTuple):
     """What `finfo` gives."""
 
     dtype: DType
@@ -156,8 +153,7 @@ class FloatLimits:
     resolution: float
 
 
-@dataclass(frozen=True)
-class IntegerLimits:
+class IntegerLimits(NamedTuple):
     """What `iinfo` gives."""
 
     dtype: DType
