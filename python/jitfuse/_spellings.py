@@ -32,6 +32,7 @@ from ._elementwise import bitwise_invert as bitwise_not
 from ._elementwise import bitwise_invert as invert
 from ._elementwise import bitwise_left_shift as left_shift
 from ._elementwise import bitwise_right_shift as right_shift
+from ._elementwise import conj as conjugate
 from ._elementwise import divide as true_divide
 from ._elementwise import pow as power
 from ._elementwise import remainder as mod
@@ -50,6 +51,7 @@ __all__ = [
     "bitwise_not",
     "bool_",
     "cdouble",
+    "conjugate",
     "csingle",
     "divmod",
     "double",

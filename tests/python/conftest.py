@@ -7,7 +7,7 @@ import pytest
 
 import jitfuse as jf
 
-OPTIONS = ("tier", "threads", "isa", "cc", "memory_limit")
+OPTIONS = ("tier", "threads", "isa", "cc", "memory_limit", "matmul")
 
 
 def pytest_configure(config):
