@@ -8,11 +8,17 @@ import numpy as np
 import jitfuse as jf
 from support import assert_same, assert_within
 
-ARITY = {
-    name: len(inspect.signature(getattr(jf, name)).parameters) for name in jf._elementwise.__all__
-}
+
+def _arity(name):
+    parameters = inspect.signature(getattr(jf, name)).parameters.values()
+    return sum(parameter.default is parameter.empty for parameter in parameters)
+
+
+ARITY = {name: _arity(name) for name in [*jf._elementwise.__all__, "round"]}
 UNARY = [name for name, arity in ARITY.items() if arity == 1]
 BINARY = [name for name, arity in ARITY.items() if arity == 2]
+assert "exp" in UNARY
+assert "add" in BINARY
 REDUCTIONS = ["sum", "prod", "mean", "min", "max", "argmin", "argmax", "all", "any"]
 
 TRANSCENDENTAL = {

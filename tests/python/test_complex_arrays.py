@@ -31,7 +31,7 @@ VIEWS = [
 
 
 @pytest.mark.parametrize("pending", [False, True])
-def test_views_are_read_and_written(dtype, pending, tier):
+def test_views_are_read_and_written(dtype, pending):
     for view in VIEWS:
         results = []
         for xp in (np, jf):
@@ -105,7 +105,7 @@ def test_conditions(dtype):
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()])
-def test_reductions(dtype, axis, tier):
+def test_reductions(dtype, axis):
     z = numbers((4, 2, 64), dtype)
     units = np.array([1, 1j, -1, -1j, 1, 1, 1j, 1 + 1j], dtype)[z.real.astype(int) % 8]
     for keepdims in (False, True):

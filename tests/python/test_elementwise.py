@@ -1,6 +1,7 @@
 """Every function's promotion and values against NumPy, special values included."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -95,7 +96,16 @@ def test_arithmetic_is_exact_on_random_bits(tier, dtype):
     near = rng.uniform(-100, 100, (2, a.size)).astype(dtype)
     a, b = np.concatenate([a, near[0]]), np.concatenate([b, near[1]])
     x, y = jf.asarray(a), jf.asarray(b)
-    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
+    names = [
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "floor_divide",
+        "remainder",
+        "fmod",
+        "nextafter",
+    ]
     results = [getattr(jf, name)(x, y) for name in names]
     powers = {exponent: x**exponent for exponent in (2, 0.5, -1)}
     jf.eval(*results, *powers.values())
@@ -103,6 +113,36 @@ def test_arithmetic_is_exact_on_random_bits(tier, dtype):
         assert_elementwise(result, name, a, b)
     for exponent, result in powers.items():
         assert_elementwise(result, "pow", a, exponent)
+
+
+def nearest(exact, dtype):
+    guess = np.array(float(exact), dtype)
+    around = [guess, np.nextafter(guess, np.inf), np.nextafter(guess, -np.inf)]
+    return min(
+        around, key=lambda x: (abs(Fraction(float(x)) - exact), x.view(f"u{x.itemsize}") % 2)
+    )
+
+
+@pytest.mark.parametrize("isa", [None, "baseline"])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_fma_rounds_once_on_every_instruction_set(tier, isa, dtype):
+    jf.set_option("isa", isa)
+    a, b = np.random.default_rng(0).standard_normal((2, 600)).astype(dtype)
+    b[::2] = 3  # Often a tie, which the tiny addend decides.
+    c = np.where(b == 3, np.finfo(dtype).tiny, -a * b)
+    exact = [
+        Fraction(x) * Fraction(y) + Fraction(z) for x, y, z in np.transpose([a, b, c]).tolist()
+    ]
+    want = np.array([nearest(value, dtype) for value in exact])
+    assert_same(jf.fma(jf.asarray(a), jf.asarray(b), jf.asarray(c)), want)
+    huge = np.finfo(dtype).max.item()
+    assert_same(jf.fma(jf.full(1, huge, dtype=dtype), 2, -huge), np.full(1, huge, dtype))
+
+
+def test_fma_of_integers_wraps():
+    for dtype in DTYPES[:-2]:
+        a, b = all_pairs(dtype, dtype)
+        assert_same(jf.fma(jf.asarray(a), jf.asarray(b), jf.asarray(a[::-1])), a * b + a[::-1])
 
 
 def test_departures_from_numpy():
@@ -114,6 +154,8 @@ def test_departures_from_numpy():
     )
     assert_same(jf.asarray([-inf, -0.0]) ** 0.5, [inf, 0.0])
     assert_same(jf.asarray([1, -1, -1, 2]) ** jf.asarray([-3, -3, -2, -1]), [1, -1, 1, 0])
+    assert_same(jf.reciprocal(jf.asarray([0, 1, -1, 2])), [0, 1, -1, 0])
+    assert jf.conj(jf.asarray([True])).dtype == jf.bool
     with pytest.raises(ValueError, match="negative"):
         jf.asarray([2]) ** -1
 
