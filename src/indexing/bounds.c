@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "api/boundary.h"
 #include "base/numbers.h"
 #include "indexing/indexing.h"
 #include "runtime/schedule.h"
@@ -137,13 +136,8 @@ jf_status check_now(const selection *s, int axis) {
 }
 
 static bool is_long_formula(jf_var indexes) {
-    enter();
-    const var *v = resolve(indexes);
-    const node *n = v && v->cell ? v->cell->node : NULL;
-    bool formula = n && n->kind != NODE_DATA && n->kind != NODE_RESULT &&
-                   shape_size(v->map.rank, v->map.shape) > MOST_STORED_INDEXES;
-    leave(JF_OK);
-    return formula;
+    node_kind kind = kind_beneath(indexes);
+    return kind != NODE_DATA && kind != NODE_RESULT && jf_size(indexes) > MOST_STORED_INDEXES;
 }
 
 jf_var check_later(const selection *s, int axis) {

@@ -90,6 +90,9 @@ int64_t count_true(const char *mask, int64_t size);
 
 /* selected.c */
 
+/* The kind of node that an array's cell points at just now. */
+node_kind kind_beneath(jf_var x);
+
 /* Each of these may change the selection. */
 jf_var read_selected(selection *s);
 jf_status write_selected(selection *s, jf_var value);

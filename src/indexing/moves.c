@@ -55,7 +55,7 @@ static void mover_start(mover *m, const routine_array *indexed, const routine_ar
         m->row.axes[0].extent > SHORT_ROW && magnitude(m->row.axes[0].steps[INDEXED]) < CACHE_LINE;
 }
 
-static inline void copy_elements_of(char *to, const int64_t *to_offsets, const char *from,
+static inline void copy_elements(char *to, const int64_t *to_offsets, const char *from,
                                     const int64_t *from_offsets, int count, int item) {
     int i = 0;
     for (; i + PREFETCH_DISTANCE < count; i++) {
@@ -66,19 +66,13 @@ static inline void copy_elements_of(char *to, const int64_t *to_offsets, const c
         memcpy(to + to_offsets[i], from + from_offsets[i], item);
 }
 
-static void copy_elements(char *to, const int64_t *to_offsets, const char *from,
-                          const int64_t *from_offsets, int count, int item) {
-    if (item == 16)
-        copy_elements_of(to, to_offsets, from, from_offsets, count, 16);
-    else if (item == 8)
-        copy_elements_of(to, to_offsets, from, from_offsets, count, 8);
-    else if (item == 4)
-        copy_elements_of(to, to_offsets, from, from_offsets, count, 4);
-    else if (item == 2)
-        copy_elements_of(to, to_offsets, from, from_offsets, count, 2);
-    else
-        copy_elements_of(to, to_offsets, from, from_offsets, count, 1);
-}
+/* Calls a function with a constant size of element last, so that each memcpy becomes a move. */
+#define WITH_ITEM(item, function, ...)                                                             \
+    ((item) == 16  ? function(__VA_ARGS__, 16)                                                     \
+     : (item) == 8 ? function(__VA_ARGS__, 8)                                                      \
+     : (item) == 4 ? function(__VA_ARGS__, 4)                                                      \
+     : (item) == 2 ? function(__VA_ARGS__, 2)                                                      \
+                   : function(__VA_ARGS__, 1))
 
 /* Each element takes its picks in order, so of two that are the same the later stays. */
 static void copy_rows(const mover *m, const block *b) {
@@ -93,8 +87,8 @@ static void copy_rows(const mover *m, const block *b) {
                              r.steps[from], r.count, m->item);
         else
             for (int64_t k = 0; k < r.count; k++)
-                copy_elements(target + k * r.steps[to], b->offsets[to], source + k * r.steps[from],
-                              b->offsets[from], b->count, m->item);
+                WITH_ITEM(m->item, copy_elements, target + k * r.steps[to], b->offsets[to], source + k * r.steps[from],
+                              b->offsets[from], b->count);
         done += r.count;
     }
 }
@@ -138,16 +132,24 @@ typedef struct masking {
     int64_t before[MOST_MASK_TASKS + 1]; /* how many picks come before a task's */
 } masking;
 
+/* A bit for each of 64 bytes, set if it is not 0. The product moves the bytes' top bits together. */
+static uint64_t true_bits(const char *mask) {
+    const uint64_t low = 0x7f7f7f7f7f7f7f7f, gathering = 0x0002040810204081;
+    uint64_t words[8], any = 0, bits = 0;
+    memcpy(words, mask, sizeof words);
+    for (int k = 0; k < 8; k++)
+        any |= words[k];
+    for (int k = 0; any && k < 8; k++)
+        bits |= ((((words[k] & low) + low) | words[k]) & ~low) * gathering >> 56 << 8 * k;
+    return bits;
+}
+
 /* Adds the run's places that are true. A branch on each would be mispredicted. */
 static void add_true_places(block *b, const char *mask, run r) {
     int64_t *next = b->offsets[INDEXED] + b->count, i = 0;
-    for (uint64_t word; i + (int)sizeof word <= r.count; i += sizeof word) {
-        memcpy(&word, mask + i, sizeof word);
-        for (int k = 0; word && k < (int)sizeof word; k++) {
-            *next = r.offsets[0] + (i + k) * r.steps[0];
-            next += mask[i + k] != 0;
-        }
-    }
+    for (; i + 64 <= r.count; i += 64)
+        for (uint64_t bits = true_bits(mask + i); bits; bits &= bits - 1)
+            *next++ = r.offsets[0] + (i + __builtin_ctzll(bits)) * r.steps[0];
     for (; i < r.count; i++) {
         *next = r.offsets[0] + i * r.steps[0];
         next += mask[i] != 0;
@@ -176,24 +178,26 @@ static void mask_task(void *context, int64_t task, int thread) {
     const mover *m = &job->move;
     const int64_t last = lesser((task + 1) * job->share, job->places.size);
     int64_t picked = job->before[task];
-    block b;
+    block b = {0};
     (void)thread;
     for (int64_t first = task * job->share; first < last; first += PICKS_PER_BLOCK) {
         int64_t end = lesser(first + PICKS_PER_BLOCK, last);
-        int64_t count = count_true(job->mask + first, end - first);
         run r = walk_run(&job->places, first, end);
-        if (count == end - first && r.count == count && m->row.size == 1) {
+        if (m->row.size == 1 && r.count == end - first && !memchr(job->mask + first, 0, r.count)) {
             copy_run(m, r, picked);
-        } else if (count) {
-            b.count = 0;
-            for (int64_t at = first; at < end; at += r.count) {
-                r = walk_run(&job->places, at, end);
-                add_true_places(&b, job->mask + at, r);
-            }
+            picked += r.count;
+            continue;
+        }
+        b.count = 0;
+        for (int64_t at = first; at < end; at += r.count) {
+            r = walk_run(&job->places, at, end);
+            add_true_places(&b, job->mask + at, r);
+        }
+        if (b.count) {
             find_packed(m, picked, &b);
             copy_rows(m, &b);
         }
-        picked += count;
+        picked += b.count;
     }
 }
 
@@ -243,6 +247,11 @@ typedef struct scattering {
 } scattering;
 
 /* The indexes have been checked, but borrowed memory may have changed since. */
+static inline int64_t from_start(int64_t index, uint64_t extent) {
+    uint64_t counted = (uint64_t)index + (index < 0 ? extent : 0);
+    return (int64_t)(counted < extent ? counted : 0);
+}
+
 static void find_indexed(const scattering *job, int64_t first, block *b) {
     int64_t room[PICKS_PER_BLOCK], *offsets = b->offsets[INDEXED];
     const int count = b->count;
@@ -250,10 +259,8 @@ static void find_indexed(const scattering *job, int64_t first, block *b) {
         const int64_t *indexes = load_indexes(&job->indexes[k], &job->walks[k], first, count, room);
         const uint64_t extent = job->target->shape[k];
         const int64_t step = job->target->strides[k] * job->move.item;
-        for (int i = 0; i < count; i++) {
-            uint64_t index = (uint64_t)indexes[i] + (indexes[i] < 0 ? extent : 0);
-            offsets[i] = (k ? offsets[i] : 0) + (int64_t)(index < extent ? index : 0) * step;
-        }
+        for (int i = 0; i < count; i++)
+            offsets[i] = (k ? offsets[i] : 0) + from_start(indexes[i], extent) * step;
     }
 }
 
@@ -271,7 +278,7 @@ static void keep_part(block *b, int64_t lowest, uint64_t part) {
 static void scatter_task(void *context, int64_t task, int thread) {
     const scattering *job = context;
     const int64_t picks = job->move.packed.size;
-    block b;
+    block b = {0};
     (void)thread;
     for (int64_t first = 0; first < picks; first += PICKS_PER_BLOCK) {
         b.count = (int)lesser(PICKS_PER_BLOCK, picks - first);
@@ -280,6 +287,29 @@ static void scatter_task(void *context, int64_t task, int thread) {
         if (job->tasks > 1)
             keep_part(&b, job->lowest + task * job->part, job->part);
         copy_rows(&job->move, &b);
+    }
+}
+
+static inline void put_elements(const scattering *job, const int64_t *indexes, run values, int item) {
+    char *const to = job->move.data[INDEXED];
+    const char *const from = job->move.data[PACKED] + values.offsets[0];
+    const int64_t extent = job->target->shape[0], step = job->target->strides[0] * item;
+    for (int64_t i = 0; i < values.count; i++) {
+        if (i + PREFETCH_DISTANCE < values.count)
+            __builtin_prefetch(to + from_start(indexes[i + PREFETCH_DISTANCE], extent) * step, 1);
+        memcpy(to + from_start(indexes[i], extent) * step, from + i * values.steps[0], item);
+    }
+}
+
+/* With single elements and one array of indexes, finding offsets first would double the work. */
+static void scatter_into_vector(const scattering *job) {
+    const int64_t picks = job->move.packed.size;
+    int64_t room[PICKS_PER_BLOCK];
+    for (int64_t first = 0; first < picks;) {
+        run values = walk_run(&job->move.packed, first, lesser(first + PICKS_PER_BLOCK, picks));
+        WITH_ITEM(job->move.item, put_elements, job,
+                  load_indexes(job->indexes, job->walks, first, (int)values.count, room), values);
+        first += values.count;
     }
 }
 
@@ -296,11 +326,13 @@ static jf_status run_scatter(const routine_array *arrays, const int64_t *argumen
         job.lowest += lesser(reach, 0);
         span += magnitude(reach);
     }
-    /* All tasks read all the indexes, so only long rows can keep many of them busy. */
-    job.tasks =
-        lesser(schedule_threads(work_of(&job.move, job.move.packed.size)), 3 + job.move.row.size);
+    /* All tasks read all the indexes, so it takes long rows to keep many of them busy. */
+    job.tasks = lesser(schedule_threads(work_of(&job.move, job.move.packed.size)), job.move.row.size);
     job.part = divide_up(span, job.tasks);
-    threads_run((int)job.tasks, job.tasks, scatter_task, &job);
+    if (count == 1 && job.move.row.size == 1)
+        scatter_into_vector(&job);
+    else
+        threads_run((int)job.tasks, job.tasks, scatter_task, &job);
     memory_give(job.walks);
     return JF_OK;
 }

@@ -5,6 +5,10 @@
 enum {
     /* A `where` rewrites every row, picked or not, which only short rows make up for by fusing. */
     LONGEST_FUSED_ROW = 16,
+
+    /* Nor does it pay if a large array is stored anyway, and only one element in so many changes. */
+    LARGE_SIZE = 1 << 16,
+    SPARSENESS = 16,
 };
 
 /* The array as the routines of moves.c take it. Fills in their arguments. */
@@ -22,20 +26,27 @@ static jf_var indexed_axes_first(const selection *s, int64_t *arguments) {
     return jf_permute_dims(s->array, count, axes);
 }
 
-/* The copy is dense and is never written, so a routine finds as many picks as were counted. */
-static jf_status count_mask(selection *s) {
+node_kind kind_beneath(jf_var x) {
+    enter();
+    const var *v = resolve(x);
+    node_kind kind = v && v->cell ? v->cell->node->kind : NODE_SCALAR;
+    leave(JF_OK);
+    return kind;
+}
+
+/* The mask is a copy: it is dense and never changes, so a routine finds as many picks as this. */
+static jf_status count_mask(jf_var mask, int64_t *count) {
     const void *data;
     int64_t strides[JF_MAX_DIMS];
-    s->mask = jf_copy(s->mask);
-    TRY(jf_check(jf_snapshot(s->mask, &data, strides)));
-    s->shape[s->place] = count_true(data, jf_size(s->mask));
+    TRY(jf_check(jf_snapshot(mask, &data, strides)));
+    *count = count_true(data, jf_size(mask));
     return JF_OK;
 }
 
 jf_var read_selected(selection *s) {
     if (!s->mask.id)
         return gather(s);
-    CHECK_OR_REFUSE(count_mask(s));
+    CHECK_OR_REFUSE(count_mask(s->mask, &s->shape[s->place]));
     int64_t arguments[MOVE_ARGUMENT_COUNT];
     const jf_var inputs[] = {indexed_axes_first(s, arguments), s->mask};
     const jf_code_output output = {s->facts.dtype, s->rank, s->shape};
@@ -75,14 +86,23 @@ static jf_status fill_masked(const selection *s, jf_var value) {
     return jf_assign(s->array, jf_where(mask, jf_full(value, s->facts.dtype, 0, NULL), s->array));
 }
 
+/* It evaluates nothing: a pending mask is taken to be dense. */
+static bool is_sparse_write(const selection *s) {
+    if (s->facts.size < LARGE_SIZE)
+        return false;
+    node_kind target = kind_beneath(s->array);
+    int64_t count;
+    return (target == NODE_DATA || target == NODE_UPDATE || target == NODE_RESULT) &&
+           kind_beneath(s->mask) == NODE_DATA && count_mask(s->mask, &count) == JF_OK &&
+           count < jf_size(s->mask) / SPARSENESS;
+}
+
 static jf_status write_masked(selection *s, jf_var value, const array_facts *given) {
-    if (given->size == 1 && s->facts.size / LONGEST_FUSED_ROW <= jf_size(s->mask))
+    if (given->size == 1 && s->facts.size / LONGEST_FUSED_ROW <= jf_size(s->mask) && !is_sparse_write(s))
         return fill_masked(s, value);
     int own_axis = s->place - (s->rank - given->rank);
     if (own_axis >= 0 && given->shape[own_axis] != 1)
-        TRY(count_mask(s));
-    else
-        s->mask = jf_copy(s->mask);
+        TRY(count_mask(s->mask, &s->shape[s->place]));
     const jf_var inputs[] = {packed_value(s, value, given), s->mask};
     TRY(jf_check(inputs[0]));
     if (s->shape[s->place] == 0)

@@ -70,7 +70,8 @@ static jf_status add_mask(selection *s, cursor *at, jf_var mask, const array_fac
     if (!given->rank)
         mask = jf_expand_dims(mask, 0);
     if (alone) {
-        s->mask = mask;
+        s->mask = jf_copy(mask);
+        TRY(jf_check(s->mask));
         s->mask_axis = at->viewed;
         s->mask_rank = rank;
     } else {
