@@ -39,20 +39,20 @@ def write(array: Array, key: Any, value: Operand) -> None:
     check(_assign_at(array._handle, len(packed), b"".join(packed), source._handle))
 
 
-def _along(x: Operand, axis: SupportsIndex | None) -> tuple[Array, int]:
+def _along(name: str, x: Operand, axis: SupportsIndex | None) -> tuple[Array, int]:
     """The array and the axis, counted from the start. With no axis, the array is flattened."""
     array = as_array(x)
     if axis is None:
         return jf.reshape(array, -1), 0
     number = operator.index(axis)
     if not -array.ndim <= number < array.ndim:
-        raise c.AxisError(f"axis {number} is out of range for shape {array.shape}")
+        raise c.AxisError(f"{name}: axis {number} is out of range for shape {array.shape}")
     return array, number % array.ndim
 
 
 def take(x: Operand, indices: Operand, /, axis: SupportsIndex | None = None) -> Array:
     """The elements that `indices` picks along an axis, or with no axis from the flattened array."""
-    (array, number), picks = _along(x, axis), as_indexes(indices)
+    (array, number), picks = _along("take", x, axis), as_indexes(indices)
     if isinstance(indices, Array) or picks.dtype.kind not in "iu":
         return own(_take(array._handle, picks._handle, number), True)
     subscripts = WHOLE * number + pack_array(picks, checked_at_call=True)
@@ -61,7 +61,7 @@ def take(x: Operand, indices: Operand, /, axis: SupportsIndex | None = None) -> 
 
 def take_along_axis(x: Operand, indices: Operand, /, axis: SupportsIndex | None = -1) -> Array:
     """The elements that `indices`, which has the axes of `x`, picks in each row along an axis."""
-    (array, number), picks = _along(x, axis), as_indexes(indices)
+    (array, number), picks = _along("take_along_axis", x, axis), as_indexes(indices)
     return own(_take_along_axis(array._handle, picks._handle, number), True)
 
 
@@ -71,7 +71,7 @@ def put_along_axis(
     """Writes `values` into the elements that take_along_axis would read."""
     if not isinstance(x, Array):
         raise TypeError(f"put_along_axis: can write only into an Array, not {type(x).__name__}")
-    (array, number), picks = _along(x, axis), as_indexes(indices)
+    (array, number), picks = _along("put_along_axis", x, axis), as_indexes(indices)
     if picks.dtype.kind not in "iu":
         raise TypeError(f"put_along_axis: the indices must be integers, not {picks.dtype}")
     if picks.ndim != array.ndim:

@@ -4,6 +4,8 @@ A program is drawn while NumPy runs it. Where more than one answer is right (a f
 jitfuse computes that one op alone on stored operands, the answer is checked against NumPy's within
 the op's tolerance, and NumPy carries on from it. So rounding never accumulates, and a replay must
 match bit for bit however it is fused, on any tier.
+
+Complex arrays are only moved about and written to. Arithmetic reaches them through their parts.
 """
 
 import math
@@ -20,11 +22,13 @@ EDGE_EXTENTS = [15, 16, 17, 33, 255, 256, 257, 1000, 16383, 16384, 16385, 70_001
 LARGEST_SIZE = 300_000
 SCALARS = [0, 1, 2, 3, -1, 7, True, 0.5, 2.0, -1.0, 0.1, -0.0, 1e30]
 ARITHMETIC = ["add", "subtract", "multiply", "divide"]
+UPDATES = {"add": "+", "subtract": "-", "multiply": "*", "bitwise_xor": "^"}
+PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 
 
 def spell(value):
-    """Python source for a scalar or a subscript."""
-    return repr(value).replace("Ellipsis", "...")
+    """Python source for a scalar or a subscript, in which a string is an array's name."""
+    return repr(value).replace("Ellipsis", "...").replace("'", "")
 
 
 class Program:
@@ -36,8 +40,11 @@ class Program:
         self.count = 0
         self.add_input(self.shape())
         steps = [self.unary] * 3 + [self.binary] * 8 + [self.view] * 6 + [self.reduce] * 3
-        steps += [self.where, self.cast, self.write, self.write, self.update]
-        steps += [self.evaluate, self.check, self.drop]
+        steps += [self.where, self.cast, self.evaluate, self.check, self.drop]
+        writes = [self.write, self.write, self.update, self.overlap, self.write_picked]
+        steps += writes * self.choose([1, 1, 4]) + [self.evaluate] * self.choose([0, 0, 4])
+        moves = [self.read_picked, self.take, self.join, self.rearrange, self.scan, self.part]
+        steps += moves * self.choose([0, 1, 1, 2])
         for _ in range(self.rng.integers(4, 30)):
             self.choose(steps)()
         self.lines.append(f"jf.eval({', '.join(list(self.pool)[-3:])})")
@@ -72,15 +79,19 @@ class Program:
     def dtype(self):
         return self.choose(FLOATS if self.chance(0.5) else DTYPES)
 
-    def pick(self):
+    def pick(self, real=True):
         """Recent arrays make chains, and older ones make shared subgraphs."""
-        names = list(self.pool)
+        names = [name for name, values in self.pool.items() if not real or values.dtype.kind != "c"]
+        if not names:
+            return self.add_input(self.shape())
         return self.choose(names[-2:] if self.chance(0.7) else names)
 
     def partner(self, shape, fits=False):
         """An array that broadcasts with `shape`, or to it if `fits`."""
         names = []
         for name, values in self.pool.items():
+            if values.dtype.kind == "c":
+                continue
             try:
                 joint = np.broadcast_shapes(shape, values.shape)
             except ValueError:
@@ -114,6 +125,49 @@ class Program:
             items[first : first + self.rng.integers(3)] = [...]
         if self.chance(0.25):
             items.insert(self.rng.integers(len(items) + 1), None)
+        return tuple(items)
+
+    def window(self, extent, count):
+        """A slice that takes `count` of `extent` elements, with any step that fits."""
+        steps = [step for step in (1, 1, 1, 1, 2, 3) if (count - 1) * step < extent]
+        step = self.choose(steps)
+        room = extent - (count - 1) * step
+        first = self.choose([0, room - 1, int(self.rng.integers(room))])
+        last = first + (count - 1) * step
+        if self.chance(0.15):
+            return slice(last, first - 1 if first else None, -step)
+        return slice(first, last + 1, step)
+
+    def indexes(self, extent, shape):
+        """An integer array, stored or made from any array of the pool."""
+        if self.chance(0.5):
+            values = self.rng.integers(-extent, extent, shape)
+            return self.define(f"jf.asarray({self.store(values)})", values.copy())
+        name = self.partner(shape, fits=True)
+        values = np.array(reference.astype(self.pool[name], "int64") % extent, order="C")
+        return self.define(f"jf.astype({name}, 'int64') % {extent}", values)
+
+    def mask(self, shape):
+        if self.chance(0.5):
+            values = self.rng.random(shape) < self.choose([0.01, 0.5, 0.999])
+            return self.define(f"jf.asarray({self.store(values)})", values.copy())
+        name = self.partner(shape, fits=True)
+        values = np.array(np.broadcast_to(self.pool[name], shape) > 0, order="C")
+        return self.define(f"jf.broadcast_to({name}, {shape}) > 0", values)
+
+    def picking_key(self, shape):
+        """A key with a mask or with integer arrays, which it names. `shape` is not empty."""
+        first = self.choose([0, int(self.rng.integers(len(shape)))])
+        items = [self.window(extent, self.choose([1, extent, extent])) for extent in shape]
+        if self.chance(0.5):
+            end = self.choose([len(shape), int(self.rng.integers(first, len(shape))) + 1])
+            items[first:end] = [self.mask(shape[first:end])]
+        else:
+            count = self.choose([1, 3, 17, shape[first]])
+            count = min(count, LARGEST_SIZE * shape[first] // math.prod(shape))
+            index_shape = self.choose([(count,), (count,), (1, count)])
+            for axis in sorted({first, self.choose([first, len(shape) - 1])}):
+                items[axis] = self.indexes(shape[axis], index_shape)
         return tuple(items)
 
     def other_shape(self, shape):
@@ -151,6 +205,26 @@ class Program:
 
     def value(self, operand):
         return self.pool[operand] if isinstance(operand, str) else operand
+
+    def subscripts(self, key):
+        return tuple(self.pool[item].copy() if isinstance(item, str) else item for item in key)
+
+    def define_copy(self, source, values):
+        if values.size <= LARGEST_SIZE:
+            self.define(source, np.array(values, order="C"))
+
+    def target(self):
+        """Source for a writable array or for a view of one, and its values; or None twice."""
+        source = self.pick(real=False)
+        values = self.pool[source]
+        if not values.flags.writeable:
+            return None, None
+        if self.chance(0.15):
+            source, values = f"{source}.T", values.T
+        if self.chance(0.15):  # If this makes a copy, the write is lost in both libraries.
+            shape = self.other_shape(values.shape)
+            source, values = f"jf.reshape({source}, {shape})", values.reshape(shape)
+        return source, values
 
     def written(self):
         """Arrays that a write may have reached, through a view or directly."""
@@ -215,12 +289,12 @@ class Program:
         self.define(f"jf.astype({name}, {dtype!r})", result)
 
     def view(self):
-        name = self.pick()
+        name = self.pick(real=False)
         values = self.pool[name]
         function = self.choose(
             ["index"] * 4
             + ["reshape", "permute_dims"] * 3
-            + ["broadcast_to", "squeeze", "expand_dims"]
+            + ["broadcast_to", "squeeze", "expand_dims", "flip"]
         )
         if function == "index":
             key = self.key(values.shape)
@@ -232,8 +306,11 @@ class Program:
             "permute_dims": tuple(self.rng.permutation(values.ndim).tolist()),
             "broadcast_to": (repeats, *values.shape),
             "squeeze": None,
+            "flip": tuple(axis for axis in range(values.ndim) if self.chance(0.5)),
             "expand_dims": int(self.rng.integers(-values.ndim - 1, values.ndim + 1)),
         }[function]
+        if function == "flip" and not values.ndim:  # NumPy gives a scalar, not a view.
+            return
         self.define(f"jf.{function}({name}, {argument})", getattr(np, function)(values, argument))
 
     def reduce(self):
@@ -255,10 +332,76 @@ class Program:
             reference.assert_reduction(result, function, values, axis, keepdims)
         self.define(f"jf.{function}({name}, axis={axis}, keepdims={keepdims})", result)
 
-    def write(self):
+    def part(self):
+        names = [name for name, values in self.pool.items() if values.dtype.kind == "c"]
+        if not names or self.chance(0.2):
+            values = random_values(self.rng, self.shape(), self.choose(["complex64", "complex128"]))
+            names = [self.define(f"jf.asarray({self.store(values)})", values.copy())]
+        name, part = self.choose(names), self.choose(["real", "imag"])
+        self.define(f"{name}.{part}", getattr(self.pool[name], part))
+
+    def read_picked(self):
+        name = self.pick(real=False)
+        values = self.pool[name]
+        if values.ndim and values.size:
+            key = self.picking_key(values.shape)
+            self.define_copy(f"{name}[{spell(key)}]", values[self.subscripts(key)])
+
+    def take(self):
+        name = self.pick(real=False)
+        values = self.pool[name]
+        if not values.ndim or not values.size:
+            return
+        axis, count = int(self.rng.integers(-values.ndim, values.ndim)), self.choose([1, 2, 5])
+        shape = list(values.shape)
+        shape[axis] = count = min(count, shape[axis])
+        function = self.choose(["take", "take_along_axis"])
+        indexes = self.indexes(values.shape[axis], (count,) if function == "take" else tuple(shape))
+        if function == "take" or self.pool[indexes].ndim == values.ndim:
+            result = getattr(np, function)(values, self.pool[indexes], axis)
+            self.define_copy(f"jf.{function}({name}, {indexes}, axis={axis})", result)
+
+    def join(self):
+        first = self.pick(real=False)
+        values = self.pool[first]
+        alike = [name for name, other in self.pool.items() if other.shape == values.shape]
+        names = [first, *(self.choose(alike) for _ in range(self.choose([1, 1, 2, 5])))]
+        function = "concat" if values.ndim and self.chance(0.7) else "stack"
+        axis = int(self.rng.integers(values.ndim + (function == "stack")))
+        result = getattr(np, function)([self.pool[name] for name in names], axis=axis)
+        self.define_copy(f"jf.{function}({spell(names)}, axis={axis})", result)
+
+    def rearrange(self):
+        name = self.pick(real=False)
+        values = self.pool[name]
+        if not values.ndim or not values.size:
+            return
+        axes = tuple(self.rng.integers(values.ndim, size=self.choose([1, 1, 2])).tolist())
+        widths = [(self.choose([0, 1, 1, 4]), self.choose([0, 1, 2])) for _ in values.shape]
+        function = self.choose(["roll", "roll", "pad", "pad", "tile", "repeat"])
+        arguments = {
+            "roll": (tuple(self.choose([1, -1, 2, -7, 0]) for _ in axes), axes),
+            "pad": (widths, self.choose(PAD_MODES)),
+            "tile": ((2, 1)[: len(axes)],),
+            "repeat": (self.choose([1, 2, 3]), axes[0]),
+        }[function]
+        source = f"jf.{function}({name}, {', '.join(map(repr, arguments))})"
+        self.define_copy(source, getattr(np, function)(values, *arguments))
+
+    def scan(self):
+        """Only the sums of integers have one right answer."""
         name = self.pick()
         values = self.pool[name]
-        if not values.flags.writeable:
+        if values.ndim:
+            if values.dtype.kind == "f":
+                name, values = f"jf.astype({name}, 'int32')", reference.astype(values, "int32")
+            options = {"axis": int(self.rng.integers(values.ndim)), "include_initial": self.chance(0.3)}
+            result = np.cumulative_sum(values, **options)
+            self.define_copy(f"jf.cumulative_sum({name}, **{options})", result)
+
+    def write(self):
+        name, values = self.target()
+        if name is None:
             return
         key = self.key(values.shape)
         shape = np.shape(values[key])
@@ -270,27 +413,67 @@ class Program:
         values[key] = reference.astype(written, values.dtype)
         self.lines.append(f"{name}[{spell(key)}] = {source}  # write")
 
+    def update_at(self, name, values, key, source, operand):
+        """name[key] += source, or one of its kin."""
+        function, subscripts = self.choose(list(UPDATES)), self.subscripts(key)
+        if values.dtype.kind == "c":
+            return
+        result = self.result(function, (np.asarray(values[subscripts]), operand))
+        if result is not None and np.can_cast(result.dtype, values.dtype, "same_kind"):
+            values[subscripts] = reference.astype(result, values.dtype)
+            target = name if key == (...,) and name in self.pool else f"{name}[{spell(key)}]"
+            self.lines.append(f"{target} {UPDATES[function]}= {source}  # write")
+
     def update(self):
-        name = self.pick()
-        values = self.pool[name]
-        function, symbol = self.choose([("add", "+"), ("subtract", "-"), ("multiply", "*")])
-        operand = self.operand(values.shape, fits=True)
-        result = self.result(function, (name, operand))
-        if (
-            values.flags.writeable
-            and result is not None
-            and np.can_cast(result.dtype, values.dtype, "same_kind")
-        ):
-            values[...] = reference.astype(result, values.dtype)
-            self.lines.append(f"{name} {symbol}= {operand}  # write")
+        name, values = self.target()
+        if name is not None:
+            key = (...,) if self.chance(0.5) else self.key(values.shape)
+            operand = self.operand(np.shape(values[key]), fits=True)
+            self.update_at(name, values, key, operand, operand)
+
+    def overlap(self):
+        """Writes one window of an array from others, for some steps, as a stencil does."""
+        name, values = self.target()
+        if name is None or not values.ndim or not values.size:
+            return
+        counts = [max(self.choose([n, n - 1, n - 2, n // 2, 1]), 1) for n in values.shape]
+        key, first, second = (tuple(map(self.window, values.shape, counts)) for _ in range(3))
+        second = self.choose([second, key])
+        source, kind = f"{name}[{spell(first)}]", self.choose(["move", "update", "sum"])
+        for _ in range(self.choose([1, 1, 2, 5, 70 if values.size < 5000 else 3])):
+            if kind == "update":
+                self.update_at(name, values, key, source, values[first])
+            elif kind == "move":
+                values[key] = values[first].copy()
+                self.lines.append(f"{name}[{spell(key)}] = {source}  # write")
+            else:
+                values[key] = reference.elementwise("add", values[first], values[second])
+                self.lines.append(f"{name}[{spell(key)}] = {source} + {name}[{spell(second)}]  # write")
+
+    def write_picked(self):
+        name, values = self.target()
+        if name is None or not values.ndim or not values.size:
+            return
+        key = self.picking_key(values.shape)
+        picked = np.asarray(values[self.subscripts(key)])
+        source = self.choose([0, 1, 7]) if self.chance(0.4) else self.partner(picked.shape, fits=True)
+        written = self.value(source)
+        if self.chance(0.25):
+            self.update_at(name, values, key, source, source)
+            return
+        if picked.ndim and self.chance(0.2):
+            source, written = f"{name}[{spell(key)}][::-1]", picked[::-1]
+        written = np.broadcast_to(reference.astype(written, values.dtype), picked.shape)
+        values[self.subscripts(key)] = written.copy()
+        self.lines.append(f"{name}[{spell(key)}] = {source}  # write")
 
     def evaluate(self):
         self.lines.append(
-            f"jf.eval({', '.join(self.pick() for _ in range(self.rng.integers(1, 4)))})"
+            f"jf.eval({', '.join(self.pick(False) for _ in range(self.rng.integers(1, 4)))})"
         )
 
     def check(self, name=None):
-        name = name or self.pick()
+        name = name or self.pick(real=False)
         self.lines.append(f"assert_same({name}, {self.store(self.pool[name].copy())}, {name!r})")
 
     def drop(self):
