@@ -56,7 +56,7 @@ static void mover_start(mover *m, const routine_array *indexed, const routine_ar
 }
 
 static inline void copy_elements(char *to, const int64_t *to_offsets, const char *from,
-                                    const int64_t *from_offsets, int count, int item) {
+                                 const int64_t *from_offsets, int count, int item) {
     int i = 0;
     for (; i + PREFETCH_DISTANCE < count; i++) {
         __builtin_prefetch(to + to_offsets[i + PREFETCH_DISTANCE], 1);
@@ -87,8 +87,8 @@ static void copy_rows(const mover *m, const block *b) {
                              r.steps[from], r.count, m->item);
         else
             for (int64_t k = 0; k < r.count; k++)
-                WITH_ITEM(m->item, copy_elements, target + k * r.steps[to], b->offsets[to], source + k * r.steps[from],
-                              b->offsets[from], b->count);
+                WITH_ITEM(m->item, copy_elements, target + k * r.steps[to], b->offsets[to],
+                          source + k * r.steps[from], b->offsets[from], b->count);
         done += r.count;
     }
 }
@@ -132,7 +132,8 @@ typedef struct masking {
     int64_t before[MOST_MASK_TASKS + 1]; /* how many picks come before a task's */
 } masking;
 
-/* A bit for each of 64 bytes, set if it is not 0. The product moves the bytes' top bits together. */
+/* A bit for each of 64 bytes, set if it is not 0. The product moves the bytes' top bits together.
+ */
 static uint64_t true_bits(const char *mask) {
     const uint64_t low = 0x7f7f7f7f7f7f7f7f, gathering = 0x0002040810204081;
     uint64_t words[8], any = 0, bits = 0;
@@ -290,7 +291,8 @@ static void scatter_task(void *context, int64_t task, int thread) {
     }
 }
 
-static inline void put_elements(const scattering *job, const int64_t *indexes, run values, int item) {
+static inline void put_elements(const scattering *job, const int64_t *indexes, run values,
+                                int item) {
     char *const to = job->move.data[INDEXED];
     const char *const from = job->move.data[PACKED] + values.offsets[0];
     const int64_t extent = job->target->shape[0], step = job->target->strides[0] * item;
@@ -327,7 +329,8 @@ static jf_status run_scatter(const routine_array *arrays, const int64_t *argumen
         span += magnitude(reach);
     }
     /* All tasks read all the indexes, so it takes long rows to keep many of them busy. */
-    job.tasks = lesser(schedule_threads(work_of(&job.move, job.move.packed.size)), job.move.row.size);
+    job.tasks =
+        lesser(schedule_threads(work_of(&job.move, job.move.packed.size)), job.move.row.size);
     job.part = divide_up(span, job.tasks);
     if (count == 1 && job.move.row.size == 1)
         scatter_into_vector(&job);

@@ -6,7 +6,8 @@ enum {
     /* A `where` rewrites every row, picked or not, which only short rows make up for by fusing. */
     LONGEST_FUSED_ROW = 16,
 
-    /* Nor does it pay if a large array is stored anyway, and only one element in so many changes. */
+    /* Nor does it pay if a large array is stored anyway, and only one element in so many changes.
+     */
     LARGE_SIZE = 1 << 16,
     SPARSENESS = 16,
 };
@@ -98,7 +99,8 @@ static bool is_sparse_write(const selection *s) {
 }
 
 static jf_status write_masked(selection *s, jf_var value, const array_facts *given) {
-    if (given->size == 1 && s->facts.size / LONGEST_FUSED_ROW <= jf_size(s->mask) && !is_sparse_write(s))
+    if (given->size == 1 && s->facts.size / LONGEST_FUSED_ROW <= jf_size(s->mask) &&
+        !is_sparse_write(s))
         return fill_masked(s, value);
     int own_axis = s->place - (s->rank - given->rank);
     if (own_axis >= 0 && given->shape[own_axis] != 1)

@@ -1,9 +1,16 @@
 /* Reads and writes at integer arrays and masks. */
 #include "core/support.h"
 
-#define AT(indexes) {.kind = JF_SUBSCRIPT_ARRAY, .array = (indexes)}
-#define ALL {JF_SUBSCRIPT_SLICE, JF_NONE, JF_NONE, JF_NONE, {0}}
-#define ONE(index) {.kind = JF_SUBSCRIPT_INDEX, .start = (index)}
+#define AT(indexes)                                                                                \
+    { .kind = JF_SUBSCRIPT_ARRAY, .array = (indexes) }
+#define ALL                                                                                        \
+    {                                                                                              \
+        JF_SUBSCRIPT_SLICE, JF_NONE, JF_NONE, JF_NONE, {                                           \
+            0                                                                                      \
+        }                                                                                          \
+    }
+#define ONE(index)                                                                                 \
+    { .kind = JF_SUBSCRIPT_INDEX, .start = (index) }
 #define KEY(...) COUNT(((jf_subscript[]){__VA_ARGS__})), ((jf_subscript[]){__VA_ARGS__})
 #define FLAGS(...) ARRAY(uint8_t, JF_BOOL, __VA_ARGS__)
 
@@ -68,8 +75,8 @@ static void check_rows(int64_t count, int64_t width) {
         memcpy(indexes + 1 + k * sizeof index, &index, sizeof index);
         flags[k] = (char)(k / 3000 % 2 ? 1 : random_below(3) * 64);
         for (int64_t column = 0; column < width; column++)
-            scattered[(index + count) % count * width + column] = compressed[kept * width + column] =
-                k * width + column;
+            scattered[(index + count) % count * width + column] =
+                compressed[kept * width + column] = k * width + column;
         kept += flags[k] != 0;
     }
     jf_scope scope = jf_scope_begin();

@@ -395,7 +395,10 @@ class Program:
         if values.ndim:
             if values.dtype.kind == "f":
                 name, values = f"jf.astype({name}, 'int32')", reference.astype(values, "int32")
-            options = {"axis": int(self.rng.integers(values.ndim)), "include_initial": self.chance(0.3)}
+            options = {
+                "axis": int(self.rng.integers(values.ndim)),
+                "include_initial": self.chance(0.3),
+            }
             result = np.cumulative_sum(values, **options)
             self.define_copy(f"jf.cumulative_sum({name}, **{options})", result)
 
@@ -448,7 +451,9 @@ class Program:
                 self.lines.append(f"{name}[{spell(key)}] = {source}  # write")
             else:
                 values[key] = reference.elementwise("add", values[first], values[second])
-                self.lines.append(f"{name}[{spell(key)}] = {source} + {name}[{spell(second)}]  # write")
+                self.lines.append(
+                    f"{name}[{spell(key)}] = {source} + {name}[{spell(second)}]  # write"
+                )
 
     def write_picked(self):
         name, values = self.target()
@@ -456,7 +461,9 @@ class Program:
             return
         key = self.picking_key(values.shape)
         picked = np.asarray(values[self.subscripts(key)])
-        source = self.choose([0, 1, 7]) if self.chance(0.4) else self.partner(picked.shape, fits=True)
+        source = (
+            self.choose([0, 1, 7]) if self.chance(0.4) else self.partner(picked.shape, fits=True)
+        )
         written = self.value(source)
         if self.chance(0.25):
             self.update_at(name, values, key, source, source)

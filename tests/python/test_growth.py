@@ -213,3 +213,57 @@ def test_a_sum_of_many_scatters_holds_few_of_them():
         assert float(jf.sum(total)) == 15_000
     """)
     assert stats["bytes_peak"] < 160e6
+
+
+STEPS = {
+    "stencil": "u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] + u[1:-1, :-2] - 2 * u[1:-1, 1:-1])",
+    "edges": "u = u * 0.5 + 1; u[0] = u[1]; u[:, -1] = t",
+    "rolls": "u = 0.5 * (xp.roll(u, 1, 0) + xp.roll(u, -1, 1))",
+    "masks": "u += 1; u[u > 9] = 0; u[wall] = u[wall] * 0.5",
+    "indexes": "u[rows] = u[rows[::-1]] * 0.5; u = u[:, ::-1] + 1",
+}
+
+
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_time_steps_with_no_eval_keep_memory_and_kernels_flat(step):
+    stats = measure(f"""
+        import numpy as np
+
+        def simulate(xp):
+            start = np.random.default_rng(0).random((200, 200))
+            u, wall, rows = xp.asarray(start), xp.asarray(start < 0.1), xp.asarray([3, 7, -1])
+            for t in range(600):
+                {step}
+                if t == 300:
+                    halfway = jf.stats()
+            return u, halfway
+
+        (got, early), late = simulate(jf), jf.stats()
+        assert late["compiles"] == early["compiles"]
+        assert late["bytes_peak"] <= 1.2 * early["bytes_peak"]
+        assert (np.asarray(got) == simulate(np)[0]).all()
+    """)
+    assert stats["compiles"] <= 24
+    assert stats["bytes_peak"] < 10 * 8 * 200**2
+
+
+@pytest.mark.parametrize("write", ["x[k % 3] += 1", "x[one] += 1", "x = x[turn] + (turn == 0)"])
+def test_many_writes_on_a_small_stack(write):
+    stats = measure(f"""
+        import threading
+
+        def work():
+            x, one, turn = jf.zeros(3, int), jf.asarray([1]), jf.asarray([1, 2, 0])
+            for k in range(10**4):
+                {write}
+            results.append(int(jf.sum(x)))
+
+        results = []
+        threading.stack_size(256 * 1024)
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        assert results == [10**4]
+    """)
+    assert stats["compiles"] <= 16
+    assert stats["resident"] < 200e6

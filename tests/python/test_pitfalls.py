@@ -74,6 +74,13 @@ class TestNumbers:
         assert_same(x * x / x, tiled([inf], "f4"))
         assert_same((n + n) // 2, tiled([-28], "i1"))
 
+    def test_fusion_skips_no_rounding_of_halves(self, tiled, constant):
+        x, same = tiled([300], "f2"), constant(300, "f2")
+        assert_same(x * same / same, tiled([inf], "f2"))
+        assert_same(x * x / x, tiled([inf], "f2"))
+        coarse = jf.astype(tiled([256], "f4"), jf.bfloat16)
+        assert_same(jf.astype((coarse + 1) - coarse, jf.float32), tiled([0], "f4"))
+
     def test_long_sums(self):
         assert_same(jf.sum(jf.ones(2**25, jf.float32)), np.float32(33554432))
         assert_same(jf.mean(jf.ones((3, 321, 481), jf.float32)), np.float32(1))
@@ -122,12 +129,24 @@ def test_empty_axes():
         jf.max(jf.empty((0, 3)), axis=0)
 
 
-def test_a_later_write():
+@pytest.mark.parametrize("key", [slice(1), 0, [0], [True, False]], ids=repr)
+def test_a_later_write(tier, key):
     x = jf.asarray([1, 2])
     result = x + 10
-    x[:1] = 9
+    x[key] = 9
     assert_same(x, [9, 2])
     assert_same(result, [11, 12])
+
+
+def test_a_later_write_to_a_key_or_a_value():
+    x, indexes, values = jf.asarray([1, 2, 3]), jf.asarray([0]), jf.asarray([7])
+    mask = jf.asarray([False, True, False])
+    picked, masked = x[indexes], x[mask]
+    x[indexes] = x[mask] = values
+    indexes[0], mask[:], values[0] = 2, True, 0
+    assert_same(x, [7, 7, 3])
+    assert_same(picked, [1])
+    assert_same(masked, [2])
 
 
 def test_a_later_foreign_write():
@@ -145,13 +164,24 @@ def test_no_write_is_lost():
     assert_same(a, [[0.0, 1, 1], [0, 0, 5]])
 
 
+def test_no_write_is_lost_through_other_views():
+    z = jf.zeros((2, 2), complex)
+    jf.flip(z, 0)[0, [1]] = 1
+    jf.moveaxis(z, 0, 1).imag[1][jf.asarray([True, False])] += 2
+    z.reshape(-1).real[::2] -= 3
+    assert_same(z, [[-3, 2j], [-3, 1]])
+
+
 def test_an_export_sees_no_write():
     x = jf.asarray([1, 2])
     host = np.asarray(x)
     x += 1
     x[0] = 7
-    assert_same(x, [7, 3])
+    later = np.asarray(x)
+    x[[1]] = 8
+    assert_same(x, [7, 8])
     assert_same(host, [1, 2])
+    assert_same(later, [7, 3])
     assert not host.flags.writeable
 
 
@@ -163,4 +193,7 @@ def test_a_store_over_its_own_input(tier, size, stored, target, source):
     x = jf.asarray(want) if stored else jf.arange(size)
     x[target] = x[source]
     want[target] = want[source].copy()
+    assert_same(x, want)
+    x[target] += x[source]
+    want[target] += want[source].copy()
     assert_same(x, want)
