@@ -135,6 +135,10 @@ def apply(name: str, *operands: Operand) -> Array:
     return own(function(*[array._handle for array in arrays]), True)
 
 
+def _is_count(array: Array) -> bool:
+    return array._is_scalar and array.dtype.kind in "iu"
+
+
 def _operator(name: str, reflected: bool = False) -> _Operator:
     """An operator's method: `apply`, with short cuts for the common operands."""
     function = c.elementwise(name, 2)
@@ -147,6 +151,8 @@ def _operator(name: str, reflected: bool = False) -> _Operator:
             scalar = c.jf_real(other)
         elif kind is int and INT64_MIN <= other <= INT64_MAX:
             scalar = c.jf_int(other)
+        elif name == "multiply" and isinstance(other, list | tuple) and _is_count(self):
+            return NotImplemented  # Python then repeats the sequence, as for NumPy's scalars.
         elif _is_operand(other):
             return apply(name, other, self) if reflected else apply(name, self, other)
         else:
@@ -303,7 +309,7 @@ class Array:
 
     @real.setter
     def real(self, value: Operand) -> None:
-        jf.real(self)[...] = value
+        jf._indexing.write(jf.real(self), ..., value)
 
     @property
     def imag(self) -> Array:
@@ -312,7 +318,7 @@ class Array:
 
     @imag.setter
     def imag(self, value: Operand) -> None:
-        jf.imag(self)[...] = value
+        jf._indexing.write(jf.imag(self), ..., value)
 
     # ---- Operators ----
 
@@ -367,7 +373,13 @@ class Array:
         return jf._indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Operand, /) -> None:
-        jf._indexing.write(self, key, value)
+        if not self._is_scalar:
+            jf._indexing.write(self, key, value)
+            return
+        # The standard lets every array be written, so a scalar becomes one that shares nothing.
+        array = viewable(self)
+        jf._indexing.write(array, key, value)
+        self._handle, array._handle, self._from_op = array._handle, self._handle, False
 
     def __len__(self) -> int:
         shape = self.shape
@@ -413,7 +425,8 @@ class Array:
 
     def copy(self, order: str = "C") -> Array:
         """An array with the present values, which later writes to either do not share."""
-        _methods.check_order("copy", order, "CKA")
+        if order not in ("C", "K", "A"):
+            raise ValueError(f"copy: a copy is row-major, so there is no order {order!r}")
         return own(c.jf_copy(self._handle), self._from_op)
 
     def __copy__(self) -> Array:

@@ -40,7 +40,9 @@ class DType:
         """The dtype itself, which is also its scalar type."""
         return self
 
-    def __call__(self, value: Operand = 0, /) -> Array:
+    def __call__(self, value: Operand | str = 0, /) -> Array:
+        if isinstance(value, str):
+            value = {"b": bool, "f": float, "c": complex}.get(self.kind, int)(value)
         result = jf.asarray(value, self, copy=True)
         result._from_op = True
         return result

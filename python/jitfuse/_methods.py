@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jitfuse as jf
 
@@ -23,11 +23,6 @@ def forward(name: str) -> Callable[..., Any]:
     return method
 
 
-def check_order(name: str, order: str, accepted: str) -> None:
-    if order not in tuple(accepted):
-        raise ValueError(f"{name}: arrays are row-major, so there is no order {order!r}")
-
-
 def _loose(integers: tuple[Any, ...]) -> Any:
     """Integers that were passed one by one, or as one argument."""
     return integers[0] if len(integers) == 1 else integers
@@ -38,18 +33,14 @@ def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     return jf.astype(x, dtype, copy=copy)
 
 
-def reshape(x: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+def reshape(x: Array, *shape: Any, **options: Any) -> Array:
     """The array in another shape: `x.reshape(2, -1)` or `x.reshape((2, -1))`."""
-    if order == "F":
-        reverse = jf.reshape(x, _loose(shape)).shape[::-1]
-        return jf.reshape(x.T, reverse, copy=copy).T
-    check_order("reshape", order, "C")
-    return jf.reshape(x, _loose(shape), copy=copy)
+    return jf.reshape(x, _loose(shape), **options) if shape else jf.reshape(x, **options)
 
 
-def flatten(x: Array, order: str = "C") -> Array:
+def flatten(x: Array, order: Literal["C", "F"] = "C") -> Array:
     """A copy with one axis."""
-    return reshape(x, -1, order=order, copy=True)
+    return jf.ravel(x, order).copy()
 
 
 def transpose(x: Array, *axes: Any) -> Array:

@@ -110,8 +110,21 @@ def test_results_with_no_axes_are_like_numpy_scalars():
         jf.asarray(alias)[...] = 9
         assert (float(scalar), int(alias)) == (2.5, 2)
         with pytest.raises(TypeError, match="scalar"):
-            alias[...] = 9
+            alias.real = 9
     assert_same(x, [1, 2])
+    assert ([0] * x.max(), x[1] * (7,)) == ([0, 0], (7, 7))
+    assert_same([1, 3] * x[1, ...], [2, 6])
+
+
+def test_a_scalar_that_is_assigned_to_becomes_an_array():
+    x = jf.asarray([1, 2])
+    scalar = x[1]
+    relative = scalar.T
+    with pytest.raises(IndexError):
+        scalar[0] = 9
+    scalar[scalar > 0] = 9
+    scalar[None][0] += 1
+    assert (int(scalar), int(relative), x.tolist()) == (10, 2, [1, 2])
 
 
 def test_arrays_with_no_axes_are_written_in_place():

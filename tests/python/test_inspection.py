@@ -57,6 +57,7 @@ def test_dtypes_make_scalars():
     assert_same(jf.float32(0.1) * jf.ones(2, jf.float16), np.float32([0.1, 0.1]))
     assert_same(jf.int8([1, 2]), np.int8([1, 2]))
     assert_same(jf.ones(1).dtype.type(), np.float64())
+    assert_same(jf.float32("-inf"), np.float32("-inf"))
     total = alias = jf.int32(2.75)
     total += 0.5
     assert (total, alias) == (2.5, 2)
