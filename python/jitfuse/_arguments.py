@@ -21,6 +21,11 @@ def integer(name: str, value: SupportsIndex, limit: int = INT64_MAX) -> int:
     return number
 
 
+def diagonal_number(k: SupportsIndex) -> int:
+    """A diagonal that fits an int64. Any beyond that lies outside every matrix too."""
+    return max(-INT64_MAX, min(operator.index(k), INT64_MAX))
+
+
 def axis_number(name: str, axis: SupportsIndex) -> int:
     """An axis that fits an int. C checks it against the array."""
     number = operator.index(axis)

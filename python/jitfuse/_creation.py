@@ -10,7 +10,7 @@ from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from . import _exchange
 from . import _library as c
-from ._arguments import handle_list, integer, integers
+from ._arguments import diagonal_number, handle_list, integer, integers
 from ._array import Array, Operand, as_array, as_operand, is_python_number, own, viewable
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
 from ._joining import stack
@@ -381,8 +381,8 @@ def eye(
 ) -> Array:
     """Ones on diagonal `k`, and zeros elsewhere. Diagonal 1 lies above the main one."""
     _check_device(device)
-    numbers = [integer("eye", n) for n in (n_rows, n_rows if n_cols is None else n_cols, k)]
-    return own(_jf_eye(*numbers, _dtype_or(dtype, float64).code))
+    shape = [integer("eye", n) for n in (n_rows, n_rows if n_cols is None else n_cols)]
+    return own(_jf_eye(*shape, diagonal_number(k), _dtype_or(dtype, float64).code))
 
 
 def identity(n: SupportsIndex, dtype: DTypeLike | None = None) -> Array:
@@ -393,16 +393,16 @@ def identity(n: SupportsIndex, dtype: DTypeLike | None = None) -> Array:
 def tril(x: Operand, /, k: SupportsIndex = 0) -> Array:
     """The matrices in the last two axes, with zeros above diagonal `k`."""
     matrices = as_array(x)
-    return own(_jf_tril(matrices._handle, integer("tril", k)))
+    return own(_jf_tril(matrices._handle, diagonal_number(k)))
 
 
 def triu(x: Operand, /, k: SupportsIndex = 0) -> Array:
     """The matrices in the last two axes, with zeros below diagonal `k`."""
     matrices = as_array(x)
-    return own(_jf_triu(matrices._handle, integer("triu", k)))
+    return own(_jf_triu(matrices._handle, diagonal_number(k)))
 
 
 def diag(x: Operand, /, k: SupportsIndex = 0) -> Array:
     """A matrix with the vector `x` on diagonal `k`, or a read-only view of that of a matrix."""
     source = as_array(x)
-    return own(_jf_diag(source._handle, integer("diag", k)))
+    return own(_jf_diag(source._handle, diagonal_number(k)))

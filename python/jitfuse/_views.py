@@ -7,7 +7,7 @@ from ctypes import byref, c_bool, c_int, c_int64, c_uint64, c_void_p
 from typing import Any, Literal, SupportsIndex
 
 from . import _library as c
-from ._arguments import axis_number, axis_within, integer, integers
+from ._arguments import axis_number, axis_within, diagonal_number, integers
 from ._array import Array, Operand, as_array, own, viewable
 from ._library import Integers
 
@@ -161,7 +161,7 @@ def diagonal(
     """A read-only view of a diagonal of two axes, which becomes the last axis."""
     array = as_array(x)
     axes = [axis_number("diagonal", axis) for axis in (axis1, axis2)]
-    return own(_jf_diagonal(array._handle, integer("diagonal", offset), *axes))
+    return own(_jf_diagonal(array._handle, diagonal_number(offset), *axes))
 
 
 def broadcast_to(x: Operand, /, shape: Integers) -> Array:

@@ -83,7 +83,7 @@ ERRORS = [
     ("jf.linspace(0, 1, device='cuda')", ValueError, "cuda"),
     ("jf.eye(-1)", ValueError, "eye.*negative"),
     ("jf.eye(2**40)", ValueError, "eye.*too large"),
-    ("jf.eye(2, k=2**64)", ValueError, "eye.*out of range"),
+    ("jf.eye(2**64 + 2)", ValueError, "eye.*out of range"),
     ("jf.triu(1)", ValueError, "triu.*no axes"),
     ("jf.diag(jf.ones((2, 2, 2)))", ValueError, r"diag.*\(2, 2, 2\)"),
     ("jf.diag([1], 2**30)", ValueError, "diag.*too large"),
@@ -159,7 +159,7 @@ def test_matrices_beside_every_diagonal(dtype):
 def test_zeros_replace_nan_and_far_diagonals_do_not_wrap():
     x = jf.full((2, 2), jf.nan)
     assert_same(jf.tril(x), np.array([[np.nan, 0], [np.nan, np.nan]]))
-    for k in (2**32, 2**63 - 1):
+    for k in (2**32, 2**63 - 1, 2**64):
         assert_same(jf.tril(x, k), x)
         assert_same(jf.tril(x, -k), np.zeros((2, 2)))
         assert_same(jf.eye(2, k=k), np.zeros((2, 2)))
