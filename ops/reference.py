@@ -22,6 +22,15 @@ ROOT = table.ROOT.resolve().parent
 COMMAND = "PYTHONPATH=build-dev/stage/python .venv/bin/python ops/reference.py"
 NOTICE = f"<!-- Generated. To bring it up to date: ./dev build && {COMMAND} -->"
 
+# For the modules whose names do not say enough.
+TITLES = {
+    "custom": "Users' own ops",
+    "dlpack": "DLPack",
+    "numeric": "Bounds, tolerances and angles",
+    "sorting": "Sorting, searching, sets and scans",
+    "spellings": "NumPy's other spellings",
+}
+
 # One dtype of each kind.
 SAMPLES = (jf.bool, jf.int32, jf.float32, jf.complex64)
 
@@ -93,7 +102,7 @@ def parameters(function: Any, is_method: bool) -> str:
     """Its signature, without annotations or `self`."""
     listed = list(inspect.signature(function).parameters.values())[is_method:]
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in listed])
-    return re.sub(r"<[^>]*>", "...", str(bare)).replace("jitfuse.", "")
+    return re.sub(r"<class '(.*?)'>", r"\1", str(bare)).replace("jitfuse.", "")
 
 
 def summary(thing: object) -> str:
@@ -101,19 +110,25 @@ def summary(thing: object) -> str:
 
 
 def entry(names: list[str], thing: Any, is_method: bool = False) -> str:
-    own_name = getattr(thing, "__name__", None)
-    name, *others = sorted(names, key=lambda name: name != own_name)
+    name, *others = names
     call = parameters(thing, is_method) if inspect.isfunction(thing) else ""
     synonyms = "".join(f", `{other}`" for other in others)
     return f"- `{name}{call}`{synonyms}: {summary(thing)}"
 
 
 def by_identity(things: dict[str, Any]) -> list[tuple[list[str], Any]]:
-    """Each object once, with all its names."""
+    """Each object once, with all its names, of which its own is the first."""
     found: dict[int, tuple[list[str], Any]] = {}
     for name in sorted(things):
-        found.setdefault(id(things[name]), ([], things[name]))[0].append(name)
-    return list(found.values())
+        thing = things[name]
+        names = found.setdefault(id(thing), ([], thing))[0]
+        is_own = name == getattr(thing, "__name__", getattr(thing, "name", None))
+        names.insert(0 if is_own else len(names), name)
+    return sorted(found.values(), key=lambda pair: pair[0])
+
+
+def code_list(names: list[str], separator: str = ", ") -> str:
+    return separator.join(f"`{name}`" for name in names)
 
 
 def members(kind: type) -> Iterator[str]:
@@ -124,10 +139,15 @@ def members(kind: type) -> Iterator[str]:
         and not HIDDEN.fullmatch(name)
     }
     special = sorted(name for name in found if name.startswith("__"))
-    named = {name: member for name, member in found.items() if name not in special}
+    forwarded = sorted(
+        name for name in found if summary(found[name]).startswith(f"`jitfuse.{name}` of")
+    )
+    named = {name: member for name, member in found.items() if name not in special + forwarded}
     yield from (entry(names, member, True) for names, member in by_identity(named))
+    if forwarded:
+        yield f"\nMethods that call the function of their name: {code_list(forwarded)}."
     if special:
-        yield f"\nSpecial methods: {', '.join(f'`{name}`' for name in special)}."
+        yield f"\nSpecial methods: {code_list(special)}."
 
 
 def exported(module: ModuleType) -> list[tuple[list[str], Any]]:
@@ -158,16 +178,17 @@ def python_page() -> Iterator[str]:
         if isinstance(thing, type):
             classes.append((names, thing))
         elif inspect.isfunction(thing) or "__doc__" in getattr(thing, "__dict__", ()):
-            sections.setdefault(thing.__module__, []).append((names, thing))
+            module = thing.__module__.removeprefix("jitfuse._")
+            sections.setdefault(TITLES.get(module, module.capitalize()), []).append((names, thing))
         else:
-            constants.append((" = ".join(f"`{name}`" for name in names), thing))
+            constants.append((code_list(names, " = "), thing))
     dtypes = sorted((thing.code, text) for text, thing in constants if isinstance(thing, jf.DType))
     yield f"\n## Dtypes\n\n{', '.join(text for _, text in dtypes)}."
     others = [text for text, thing in constants if not isinstance(thing, jf.DType)]
     yield f"\n## Constants\n\n{', '.join(others)}.\n\n## Classes\n"
     yield from listing(classes)
-    for module, things in sorted(sections.items()):
-        yield f"\n## {module.split('._')[-1].capitalize()}\n"
+    for title, things in sorted(sections.items()):
+        yield f"\n## {title}\n"
         yield from listing(things)
     yield f"\n## jitfuse.random\n\n{summary(jf.random)}\n"
     yield from listing(exported(jf.random), "random.")

@@ -46,7 +46,7 @@ static var *flip(const var *x, int count, const int64_t *axes) {
     layout map = {x->map.rank, x->map.shape, strides, x->map.offset};
     for (int axis = 0; axis < map.rank; axis++) {
         strides[axis] = x->map.strides[axis];
-        if (has_axis(flipped, axis) && map.shape[axis] > 1) {
+        if (has_axis(flipped, axis) && var_bytes(x)) {
             map.offset += (map.shape[axis] - 1) * strides[axis];
             strides[axis] = -strides[axis];
         }
@@ -79,7 +79,7 @@ static var *diagonal_view(const var *x, int64_t diagonal, int down, int across) 
     diagonal = greater(-from->shape[down], lesser(diagonal, from->shape[across]));
     int64_t row = greater(-diagonal, 0), column = greater(diagonal, 0);
     int64_t length = lesser(from->shape[down] - row, from->shape[across] - column);
-    if (length)
+    if (length && var_bytes(x))
         map.offset += row * from->strides[down] + column * from->strides[across];
     shape[map.rank] = length;
     strides[map.rank++] = length > 1 ? from->strides[down] + from->strides[across] : 1;
