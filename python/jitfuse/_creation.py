@@ -342,16 +342,16 @@ class _Grid:
     @staticmethod
     def _line(key: slice, alone: bool) -> Array:
         """NumPy rounds one range as `arange` does, and the others as start + position * step."""
-        start, step = key.start or 0, 1 if key.step is None else key.step
+        start: float = key.start or 0
+        step: complex = 1 if key.step is None else key.step
         if isinstance(step, complex):
             count = int(abs(step))
-            return arange(count) * ((key.stop - start) / max(count - 1, 1)) + start
+            spacing: float = (key.stop - start) / max(count - 1, 1)
+            return arange(count) * spacing + start
         line = arange(start, key.stop, step)
-        return (
-            line
-            if alone or line.dtype is int64
-            else arange(line.size, dtype=float64) * step + start
-        )
+        if alone or line.dtype is int64:
+            return line
+        return arange(line.size, dtype=float64) * step + start
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         items = key if isinstance(key, tuple) else (key,)

@@ -255,3 +255,39 @@ def test_tiles_and_repeats_fuse(tier):
         total = int(jf.sum(jf.tile(x, (300, 1)) * jf.repeat(x[:300, None], 1000, axis=1)))
     assert total == values.sum() * values[:300].sum()
     assert growth["launches"] == 1
+
+
+# Each takes an array x with three axes to another. a and b are distinct axes, and k is 0 to 3.
+STEPS = """
+x + x[:1]
+xp.flip(x, a)
+xp.moveaxis(x, a, b)
+xp.triu(x, k - 2)
+xp.reshape(x, x.shape[::-1])
+xp.tile(x, (k % 2 + 1, k // 2 + 1))
+xp.repeat(x, k + 1, a)
+xp.repeat(x, (xp.arange(x.shape[a]) + 1) % (k + 2), a)
+xp.roll(x, (k, -1), (a, b))
+xp.roll(x, k)
+xp.concat([x, xp.flip(x, b)], axis=a)
+xp.concat([x * 2, *xp.array_split(x, k + 1, a)], axis=a)
+xp.stack(xp.unstack(x, axis=a), b)
+xp.stack([xp.diagonal(x, 0, a, b)] * (k + 1), a)
+xp.pad(x, (k, 1), constant_values=3)
+xp.pad(x, (1, k), ["edge", "wrap", "reflect", "symmetric"][k])
+xp.diff(x, 1, a, prepend=xp.zeros((), x.dtype))
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64", "complex128"])
+def test_random_chains_of_pending_steps(dtype):
+    rng = np.random.default_rng(3)
+    for _ in range(100):
+        host = random_values(rng, rng.choice([1, 2, 3, 5, 18, 37], 3), dtype)
+        x, story = jf.asarray(host), [host.shape]
+        while len(story) < 6 and host.size < 30_000:
+            step, (a, b, _) = rng.choice(STEPS), rng.permutation(3).tolist()
+            names = {"a": a, "b": b, "k": int(rng.integers(4))}
+            story.append((str(step), names))
+            x, host = (eval(step, {"xp": xp, "x": y, **names}) for xp, y in ((jf, x), (np, host)))
+        assert_same(x, host, story)

@@ -31,7 +31,7 @@ def test_every_c_function_is_there():
 
 def test_every_python_name_is_there_and_described():
     text = page("reference-python.md")
-    listed = set(re.findall(r"(?:`|^## |^## \w+\.)(\w+)", text, re.MULTILINE))
+    listed = set(re.findall(r"(?:`|^## (?:\w+\.)?)(\w+)", text, re.MULTILINE))
     methods = [name for name in dir(jf.Array) if not name.startswith("_")]
     assert {*jf.__all__, *jf.random.__all__, *methods} <= listed
     assert re.findall(r"^- .*: *$", text, re.MULTILINE) == []
