@@ -63,10 +63,6 @@ static parts multiply(const complex_operand *operands) {
     return complex_multiply(operands[0].value, operands[1].value);
 }
 
-static parts pairwise(op_code op, parts a, parts b) {
-    return (parts){of_two(op, a.re, b.re), of_two(op, a.im, b.im)};
-}
-
 static node *joined(op_code op, parts tests) {
     return of_two(op, tests.re, tests.im);
 }

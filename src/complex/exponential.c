@@ -13,27 +13,30 @@ static node *has_endless_x_and_no_angle(parts z) {
     return both(of(OP_ISINF, z.re), of(OP_LOGICAL_NOT, of(OP_ISFINITE, z.im)));
 }
 
-/* Whether exp(x) is about to overflow, when its product with a sine or a cosine may not. It is then
- * applied as two factors. */
-static node *is_steep(node *x) {
-    return with(OP_GREATER, x, is_single(x) ? 88 : 709);
-}
+/* The real exponential `op` of x is `rest` times `factor` twice. The factor is 1 unless x is steep:
+ * then the exponential may overflow when its product with a sine or a cosine does not. */
+typedef struct growth {
+    node *steep, *rest, *factor;
+} growth;
 
-static node *halved_if(node *test, node *x) {
-    return choose(test, with(OP_MULTIPLY, x, 0.5), x);
+static growth growth_of(op_code op, node *x) {
+    /* Two steps leave a finite rest of every x for which the least sine gives a finite product. */
+    const double unit = op == OP_EXP2 ? LOG_2 : 1, step = round((is_single(x) ? 53 : 380) / unit);
+    node *steep = with(OP_GREATER, x, (is_single(x) ? 88 : 709) / unit);
+    return (growth){steep, of(op, choose(steep, with(OP_SUBTRACT, x, 2 * step), x)),
+                    replace(steep, op == OP_EXP2 ? exp2(step) : exp(step), number(x, 1))};
 }
 
 /* The real exponential `op` of x, times `unit`, which is the direction that y gives. */
 static parts grow(op_code op, parts z, parts unit) {
-    node *steep = op == OP_EXP ? is_steep(z.re) : is_steep(with(OP_MULTIPLY, z.re, LOG_2));
-    node *first = of(op, halved_if(steep, z.re));
-    parts result = scaled(scaled(unit, first), choose(steep, first, number(first, 1)));
+    growth size = growth_of(op, z.re);
+    parts result = scaled(scaled(scaled(unit, size.factor), size.rest), size.factor);
 
     /* The size is 0 or infinite whatever the angle. */
     node *lost = has_endless_x_and_no_angle(z);
     node *flat = either(is_zero(z.im), both(lost, with(OP_LESS, z.re, 0)));
-    return (parts){choose(lost, first, result.re),
-                   choose(flat, signed_as(number(first, 0), z.im), result.im)};
+    return (parts){choose(lost, size.rest, result.re),
+                   choose(flat, signed_as(number(z.im, 0), z.im), result.im)};
 }
 
 parts complex_exp(parts z) {
@@ -59,15 +62,17 @@ parts complex_expm1(parts z) {
     return (parts){choose(near, small, with(OP_SUBTRACT, whole.re, 1)), whole.im};
 }
 
-/* of_re(x) cos(y) + i of_im(x) sin(y), where one is the real sinh and the other the real cosh. */
+/* of_re(x) cos(y) + i of_im(x) sin(y), where one is the real sinh and the other the real cosh. For
+ * a steep x both are half of exp(|x|) in size. */
 static parts hyperbolic(op_code of_re, op_code of_im, parts z) {
-    node *steep = is_steep(of(OP_ABS, z.re)), *x = halved_if(steep, z.re);
-    node *second = choose(steep, with(OP_MULTIPLY, of(OP_COSH, x), 2), number(x, 1));
+    growth size = growth_of(OP_EXP, of(OP_ABS, z.re));
+    node *even = with(OP_MULTIPLY, size.rest, 0.5), *odd = signed_as(even, z.re);
+    parts real =
+        choose_parts(size.steep, of_re == OP_SINH ? (parts){odd, even} : (parts){even, odd},
+                     (parts){of(of_re, z.re), of(of_im, z.re)});
     parts unit = unit_at(z.im);
     unit.re = replace(has_endless_x_and_no_angle(z), 1, unit.re);
-    node *re = of_two(OP_PRODUCT_OR_ZERO, of(of_re, x), unit.re);
-    node *im = of_two(OP_PRODUCT_OR_ZERO, of(of_im, x), unit.im);
-    return (parts){times(re, second), of_two(OP_PRODUCT_OR_ZERO, im, second)};
+    return scaled(pairwise(OP_PRODUCT_OR_ZERO, scaled(unit, size.factor), real), size.factor);
 }
 
 parts complex_sinh(parts z) {

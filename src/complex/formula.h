@@ -87,6 +87,10 @@ static inline parts each(op_code op, parts z) {
     return (parts){of(op, z.re), of(op, z.im)};
 }
 
+static inline parts pairwise(op_code op, parts a, parts b) {
+    return (parts){of_two(op, a.re, b.re), of_two(op, a.im, b.im)};
+}
+
 static inline parts scaled(parts z, node *factor) {
     return (parts){times(z.re, factor), times(z.im, factor)};
 }

@@ -74,6 +74,7 @@ def finite_samples(dtype, count=4000, seed=0):
 
     circle = np.exp(1j * powers(-20, 2))
     edges = [0, limits.smallest_subnormal, limits.tiny, 1, 3, 2.0**60, 2.0**61, limits.max]
+    edges.append(overflow - least * np.log(2) - 1)  # Its exp times the least sine is finite.
     drawn = [join(coordinates(), coordinates()) for _ in range(4)]
     return np.concatenate([*drawn, circle, circle - 1, grid(edges, dtype)]).astype(dtype)
 
