@@ -236,9 +236,7 @@ def test_large_keys_and_the_last_of_duplicates(threads, shape):
     rows = rng.integers(-shape[0], shape[0], 2 * shape[0])
     last = rng.integers(shape[-1], size=shape[-1] + 5)
     assert_reads_and_writes(grid(*shape), (rows,))
-    assert_reads_and_writes(
-        grid(*shape), (slice(None, None, -1), None)[: len(shape) - 1] + (..., last)
-    )
+    assert_reads_and_writes(grid(*shape), (*np.s_[::-1, None][: len(shape) - 1], ..., last))
     if len(shape) > 1:
         assert_reads_and_writes(grid(*shape), (rows, ..., rng.integers(shape[-1], size=rows.size)))
     for density in (0, 0.001, 0.5, 0.9999, 1):
