@@ -126,18 +126,33 @@ class Generator:
             return _Key(self._seed, self._draws - 1)
 
     def _floats(
-        self, function: Callable[..., int], size: Integers | None, dtype: DTypeLike
-    ) -> Array:
-        shape = c.shape_list(() if size is None else size)
-        return own(function(self._key(), resolve(dtype).code, *shape))
+        self,
+        function: Callable[..., int],
+        size: Integers | None,
+        dtype: DTypeLike = float64,
+        out: Array | None = None,
+    ) -> Any:
+        if out is None:
+            shape = c.shape_list(() if size is None else size)
+            return _result(own(function(self._key(), resolve(dtype).code, *shape)), size)
+        if resolve(dtype) != out.dtype:
+            raise TypeError(f"out has dtype {out.dtype}, not {resolve(dtype)}")
+        if size is not None and tuple(integers(size)) != out.shape:
+            raise ValueError(f"out has shape {out.shape}, not {size}")
+        out[...] = self._floats(function, out.shape, dtype)
+        return out
 
-    def random(self, size: Integers | None = None, dtype: DTypeLike = float64) -> Any:
+    def random(
+        self, size: Integers | None = None, dtype: DTypeLike = float64, out: Array | None = None
+    ) -> Any:
         """Floats from 0 up to but without 1."""
-        return _result(self._floats(_uniform, size, dtype), size)
+        return self._floats(_uniform, size, dtype, out)
 
-    def standard_normal(self, size: Integers | None = None, dtype: DTypeLike = float64) -> Any:
+    def standard_normal(
+        self, size: Integers | None = None, dtype: DTypeLike = float64, out: Array | None = None
+    ) -> Any:
         """Normally distributed floats with mean 0 and variance 1."""
-        return _result(self._floats(_normal, size, dtype), size)
+        return self._floats(_normal, size, dtype, out)
 
     def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Integers | None = None) -> Any:
         """Floats from `low` up to `high`, which may be arrays."""
@@ -145,7 +160,7 @@ class Generator:
         width = _parameter(high) - start
         if isinstance(width, float) and not math.isfinite(width):
             raise OverflowError(f"uniform: the range from {low} to {high} is not finite")
-        fractions = self._floats(_uniform, _shape_for("uniform", size, width), float64)
+        fractions = self._floats(_uniform, _shape_for("uniform", size, width))
         return _result(fractions * width + start, size)
 
     def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Integers | None = None) -> Any:
@@ -153,7 +168,7 @@ class Generator:
         mean, deviation = _parameter(loc), _parameter(scale)
         if isinstance(deviation, float) and deviation < 0:
             raise ValueError(f"normal: the scale {scale} is negative")
-        standard = self._floats(_normal, _shape_for("normal", size, mean, deviation), float64)
+        standard = self._floats(_normal, _shape_for("normal", size, mean, deviation))
         return _result(standard * deviation + mean, size)
 
     def integers(

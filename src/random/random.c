@@ -90,7 +90,8 @@ static jf_var up_to(const blocks *random, uint64_t span) {
     if (span == UINT64_MAX)
         return bits;
     jf_var count = word(span + 1), whole = high_product(bits, count);
-    if (span <= UINT32_MAX)
+    bool is_power_of_two = (span & (span + 1)) == 0;
+    if (span <= UINT32_MAX || is_power_of_two)
         return whole;
     jf_var rest = jf_multiply(bits, count);
     jf_var carry = jf_less(jf_add(rest, high_product(more_bits(random), count)), rest);
