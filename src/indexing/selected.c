@@ -6,8 +6,7 @@ enum {
     /* A `where` rewrites every row, picked or not, which only short rows make up for by fusing. */
     LONGEST_FUSED_ROW = 16,
 
-    /* Nor does it pay if a large array is stored anyway, and only one element in so many changes.
-     */
+    /* A mask is sparse if it picks one element in so many, from an array of this size. */
     LARGE_SIZE = 1 << 16,
     SPARSENESS = 16,
 };
@@ -35,6 +34,13 @@ node_kind kind_beneath(jf_var x) {
     return kind;
 }
 
+/* Whether it is large, and will be stored whatever becomes of it. */
+static bool is_large_in_memory(const selection *s) {
+    node_kind kind = kind_beneath(s->array);
+    return s->facts.size >= LARGE_SIZE &&
+           (kind == NODE_DATA || kind == NODE_UPDATE || kind == NODE_RESULT);
+}
+
 /* The mask is a copy: it is dense and never changes, so a routine finds as many picks as this. */
 static jf_status count_mask(jf_var mask, int64_t *count) {
     const void *data;
@@ -54,6 +60,10 @@ jf_var read_selected(selection *s) {
     jf_var result;
     apply_routine(&(routine_call){&compress_routine, 2, 1, &output, MOVE_ARGUMENT_COUNT, arguments},
                   inputs, &result);
+
+    /* While it is pending, a write to the array would have to copy all of that. */
+    if (is_large_in_memory(s) && jf_size(result) < s->facts.size / SPARSENESS)
+        CHECK_OR_REFUSE(jf_eval(1, &result));
     return result;
 }
 
@@ -87,15 +97,11 @@ static jf_status fill_masked(const selection *s, jf_var value) {
     return jf_assign(s->array, jf_where(mask, jf_full(value, s->facts.dtype, 0, NULL), s->array));
 }
 
-/* It evaluates nothing: a pending mask is taken to be dense. */
+/* Then a write in place beats a `where`. A pending mask is not evaluated to find out. */
 static bool is_sparse_write(const selection *s) {
-    if (s->facts.size < LARGE_SIZE)
-        return false;
-    node_kind target = kind_beneath(s->array);
     int64_t count;
-    return (target == NODE_DATA || target == NODE_UPDATE || target == NODE_RESULT) &&
-           kind_beneath(s->mask) == NODE_DATA && count_mask(s->mask, &count) == JF_OK &&
-           count < jf_size(s->mask) / SPARSENESS;
+    return is_large_in_memory(s) && kind_beneath(s->mask) == NODE_DATA &&
+           count_mask(s->mask, &count) == JF_OK && count < jf_size(s->mask) / SPARSENESS;
 }
 
 static jf_status write_masked(selection *s, jf_var value, const array_facts *given) {
