@@ -34,13 +34,6 @@ node_kind kind_beneath(jf_var x) {
     return kind;
 }
 
-/* Whether it is large, and will be stored whatever becomes of it. */
-static bool is_large_in_memory(const selection *s) {
-    node_kind kind = kind_beneath(s->array);
-    return s->facts.size >= LARGE_SIZE &&
-           (kind == NODE_DATA || kind == NODE_UPDATE || kind == NODE_RESULT);
-}
-
 /* The mask is a copy: it is dense and never changes, so a routine finds as many picks as this. */
 static jf_status count_mask(jf_var mask, int64_t *count) {
     const void *data;
@@ -62,7 +55,7 @@ jf_var read_selected(selection *s) {
                   inputs, &result);
 
     /* While it is pending, a write to the array would have to copy all of that. */
-    if (is_large_in_memory(s) && jf_size(result) < s->facts.size / SPARSENESS)
+    if (s->facts.size >= LARGE_SIZE && jf_size(result) < s->facts.size / SPARSENESS)
         CHECK_OR_REFUSE(jf_eval(1, &result));
     return result;
 }
@@ -99,9 +92,13 @@ static jf_status fill_masked(const selection *s, jf_var value) {
 
 /* Then a write in place beats a `where`. A pending mask is not evaluated to find out. */
 static bool is_sparse_write(const selection *s) {
+    if (s->facts.size < LARGE_SIZE)
+        return false;
+    node_kind target = kind_beneath(s->array);
     int64_t count;
-    return is_large_in_memory(s) && kind_beneath(s->mask) == NODE_DATA &&
-           count_mask(s->mask, &count) == JF_OK && count < jf_size(s->mask) / SPARSENESS;
+    return (target == NODE_DATA || target == NODE_UPDATE || target == NODE_RESULT) &&
+           kind_beneath(s->mask) == NODE_DATA && count_mask(s->mask, &count) == JF_OK &&
+           count < jf_size(s->mask) / SPARSENESS;
 }
 
 static jf_status write_masked(selection *s, jf_var value, const array_facts *given) {
