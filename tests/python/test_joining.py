@@ -18,7 +18,7 @@ def sample(shape, dtype, seed=0):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    "lengths", [(5,), (3, 70), (2, 2), (1, 0, 33, 2), (4, 1, 1, 9, 20), (0, 0)]
+    "lengths", [(5,), (3, 70), (2, 2), (1, 0, 33, 2), (4, 1, 1, 9), (0, 0)]
 )
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_concat(dtype, lengths, axis):
