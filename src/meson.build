@@ -35,6 +35,7 @@ core_sources = base_sources + codegen_sources + files(
   'graph/node.c',
   'graph/ops.c',
   'graph/planes.c',
+  'runtime/arrange.c',
   'runtime/bases.c',
   'runtime/executor.c',
   'runtime/launch.c',

@@ -23,8 +23,8 @@ typedef struct visit {
     int cost;  /* to compute an element from stored values, at most */
     int waste; /* spent on an element again and again by earlier evaluations */
 
-    bool stored; /* goes to memory */
-    bool kept;   /* and stays there, as the node's data */
+    store_reason stored; /* if it goes to memory */
+    bool kept;           /* and stays there, as the node's data */
 
     struct term *requests;
     struct draft *producer;
@@ -34,6 +34,11 @@ typedef struct visit {
     const group *listed_in; /* the latest group that has it among its arrays, and where */
     int array;
 } visit;
+
+static inline void mark_stored(visit *v, store_reason reason) {
+    if (!v->stored)
+        v->stored = reason;
+}
 
 typedef struct survey {
     visit *first, *last;

@@ -90,7 +90,7 @@ static int list_array(grouping *state, node *n) {
                                               !made_here ? ROLE_INPUT
                                               : outlives ? ROLE_OUTPUT
                                                          : ROLE_TEMPORARY,
-                                              NO_ARRAY};
+                                              NO_ARRAY, v->stored};
     v->listed_in = g;
     return v->array = g->array_count++;
 }
@@ -142,6 +142,7 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
     g->routine = record->routine;
     g->stage_count = 1;
     g->array_count = s->access_count = count;
+    s->scalar_count = (int)record->scalar_count;
     memcpy(s->scalars, record->scalars, record->scalar_count * sizeof *s->scalars);
     for (int k = 0; k < count; k++) {
         int output = k - call->input_count;
@@ -153,7 +154,7 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
                                         .offset = output < 0 ? record->input_offsets[k] : 0};
         g->arrays[k] =
             (group_array){n ? node_retain(n) : NULL, bytes, output < 0 ? ROLE_INPUT : ROLE_OUTPUT,
-                          output == 0 && record->updates ? 0 : NO_ARRAY};
+                          output == 0 && record->updates ? 0 : NO_ARRAY, REASON_WHOLE};
     }
     return JF_OK;
 }

@@ -147,7 +147,7 @@ static void note_reader(visit *v, draft *d) {
 static void read_whole_inputs(const node *n, draft *d) {
     for (int k = 0; k < whole_inputs(n); k++) {
         visit *v = n->inputs[k]->visit;
-        v->stored = true;
+        mark_stored(v, REASON_READ_WHOLE);
         if (!v->first_whole_reader || d->number > v->first_whole_reader->number)
             v->first_whole_reader = d;
         note_reader(v, d);
@@ -204,11 +204,15 @@ static bool is_worth_storing(const visit *v) {
 
 static bool try_to_inline(lowering *state, visit *v) {
     bool computes = v->node->input_count && v->node->kind != NODE_VIEW;
-    if (v->stored || (computes && (is_worth_storing(v) || !fits_its_readers(v))))
-        return false;
-    for (term *t = v->requests; t; t = t->next_request)
+    if (!v->stored && computes)
+        v->stored = is_worth_storing(v)   ? REASON_COSTLY
+                    : fits_its_readers(v) ? REASON_NONE
+                                          : REASON_FULL;
+    for (term *t = v->requests; t && !v->stored; t = t->next_request)
         if (!map_inputs(state, t))
-            return false;
+            v->stored = REASON_NOT_AFFINE;
+    if (v->stored)
+        return false;
     for (term *t = v->requests; t; t = t->next_request)
         inline_term(state, t);
     return true;

@@ -58,7 +58,6 @@ static instruction *add_instruction(stage *made, instruction_kind kind, jf_dtype
 
 static void add_values(nest_builder *builder) {
     stage *made = builder->made;
-    int scalars = 0;
     for (term *t = builder->from->terms; t; t = t->next) {
         node *n = t->node;
         t->number = made->code.count;
@@ -78,9 +77,10 @@ static void add_values(nest_builder *builder) {
             add_instruction(made, INSTRUCTION_USER, n->dtype, t->arguments, n->input_count)->text =
                 node_text(n);
             made->cost += USER_COST;
-        } else if (n->kind == NODE_SCALAR) {
+        } else if (n->kind == NODE_SCALAR || n->kind == NODE_PARAMETER) {
             add_instruction(made, INSTRUCTION_SCALAR, n->dtype, NULL, 0);
-            made->scalars[scalars++] = n->bits;
+            made->scalar_nodes[made->scalar_count] = n;
+            made->scalars[made->scalar_count++] = n->bits;
         } else if (n->kind == NODE_VIEW) {
             t->number = t->arguments[0]->number;
         } else if (n->kind == NODE_CAST) {
@@ -231,12 +231,13 @@ jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touch
         .code.instructions =
             arena_take(memory, from->term_count + 2 * from->sink_count, sizeof(instruction)),
         .scalars = arena_take(memory, from->term_count, sizeof *made->scalars),
+        .scalar_nodes = arena_take(memory, from->term_count, sizeof(node *)),
         .extents = arena_take(memory, width, sizeof *made->extents),
         .accesses = arena_take(memory, rows, sizeof *made->accesses),
         .reductions = arena_take(memory, from->sink_count, sizeof *made->reductions),
     };
-    if (!table || !*touched || !made->code.instructions || !made->scalars || !made->extents ||
-        !made->accesses || !made->reductions)
+    if (!table || !*touched || !made->code.instructions || !made->scalars || !made->scalar_nodes ||
+        !made->extents || !made->accesses || !made->reductions)
         return JF_ERROR_MEMORY;
     nest_builder builder = {from, made, *touched, table};
     add_values(&builder);

@@ -39,7 +39,9 @@ typedef struct stage_reduction {
 typedef struct stage {
     program code;
     unsigned long *scalars;
-    int cost; /* of one element */
+    int scalar_count;
+    const node **scalar_nodes; /* where each came from; NULL in a call. Not retained */
+    int cost;                  /* of one element */
 
     /* Some axis is not reduced, and with reductions some axis is. */
     int rank;
@@ -65,11 +67,25 @@ typedef enum array_role {
     ROLE_TEMPORARY, /* written and read within the group */
 } array_role;
 
+/* Why a value goes to memory. */
+typedef enum store_reason {
+    REASON_NONE,
+    REASON_ASKED,      /* it is a root */
+    REASON_REUSED,     /* it is held, and evaluations keep needing it */
+    REASON_WHOLE,      /* node_needs_memory */
+    REASON_READ_WHOLE, /* a window, a gather, an update or a call reads it from memory */
+    REASON_OVERLAP,    /* it is written into an array that is still to be read */
+    REASON_COSTLY,     /* its readers would compute it several times over */
+    REASON_FULL,       /* a reader's kernel has no room for it */
+    REASON_NOT_AFFINE, /* no strides lead from a reader to its inputs */
+} store_reason;
+
 typedef struct group_array {
     node *node; /* retained until the group has run; NULL for a call's unwanted output */
     int64_t bytes;
     array_role role;
-    int base; /* for an update, the input that it starts as; otherwise NO_ARRAY */
+    int base;            /* for an update, the input that it starts as; otherwise NO_ARRAY */
+    store_reason reason; /* of what the group writes */
 } group_array;
 
 typedef struct group {

@@ -91,6 +91,7 @@ static int own_cost(const node *n) {
     case NODE_SCATTER:
         return STORE_COST;
     case NODE_SCALAR:
+    case NODE_PARAMETER:
     case NODE_VIEW:
         return 0;
     default:
@@ -125,14 +126,15 @@ static void weigh(visit *v) {
     /* A reduction that shrinks its data is far cheaper to keep than to repeat. */
     bool shrinks = is_reduction(n) && node_bytes(n) <= n->inputs[0]->source_bytes;
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
-    v->stored = v->kept || node_needs_memory(n);
+    if (!v->stored)
+        v->stored = node_needs_memory(n) ? REASON_WHOLE : v->kept ? REASON_REUSED : REASON_NONE;
 
     /* An update can run in place only once all that reads its base has run. One that covers most of
      * the base does better to copy the rest. */
     if (n->kind == NODE_UPDATE && n->inputs[0]->visit->uses > 1 &&
         n->inputs[1]->size <= n->size / 2 && n->inputs[1]->kind != NODE_DATA &&
         !is_constant(n->inputs[1]))
-        n->inputs[1]->visit->stored = true;
+        mark_stored(n->inputs[1]->visit, REASON_OVERLAP);
 }
 
 jf_status survey_begin(arena *memory, node *const *roots, int count, bool cutting, survey *found) {
@@ -142,7 +144,8 @@ jf_status survey_begin(arena *memory, node *const *roots, int count, bool cuttin
             continue;
         if (!roots[k]->visit)
             TRY(order_beneath(memory, roots[k], found));
-        roots[k]->visit->stored = roots[k]->visit->kept = true;
+        roots[k]->visit->stored = REASON_ASKED;
+        roots[k]->visit->kept = true;
     }
     int room = cutting ? KEPT_AT_A_CUT : 0;
     for (visit *v = found->last; v && room; v = v->previous) {

@@ -22,6 +22,17 @@ node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits)
                      NULL, NULL);
 }
 
+node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape) {
+    return node_make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank, .traced = true}, shape,
+                     NULL, NULL);
+}
+
+node *node_parameter(jf_dtype dtype, uint64_t identity) {
+    return node_make(
+        (node){.kind = NODE_PARAMETER, .dtype = dtype, .bits = identity, .traced = true}, NULL,
+        NULL, NULL);
+}
+
 /* Starts a recipe with the dtype and rank of the first input, which is not NULL. */
 static node recipe_for(node_kind kind, node **inputs, int count) {
     return (node){.kind = kind,
@@ -29,6 +40,16 @@ static node recipe_for(node_kind kind, node **inputs, int count) {
                   .rank = inputs[0]->rank,
                   .input_count = count,
                   .inputs = inputs};
+}
+
+node *node_private_copy(node *input) {
+    static uint64_t copies;
+    if (!input)
+        return NULL;
+    node recipe = recipe_for(NODE_OP, &input, 1);
+    recipe.code = OP_COPY;
+    recipe.bits = ++copies;
+    return node_make(recipe, input->shape, NULL, NULL);
 }
 
 static node *make_mapped(node recipe, const layout *map) {
@@ -80,6 +101,8 @@ static node *cast_directly(node *input, jf_dtype dtype) {
 node *node_cast(node *input, jf_dtype dtype) {
     if (!input || input->dtype == dtype)
         return input;
+    if (input->kind == NODE_PARAMETER && input->dtype == JF_FLOAT64 && dtype_is_float(dtype))
+        return node_parameter(dtype, input->bits); /* so that it widens no kernel's lanes */
     if (dtype_is_half(input->dtype))
         input = cast_directly(input, JF_FLOAT32);
     else if (dtype_is_half(dtype) && !dtype_is_float(input->dtype))

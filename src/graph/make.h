@@ -12,6 +12,13 @@ node *node_empty(jf_dtype dtype, int rank, const int64_t *shape);
  * whether their values happen to be equal. */
 node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits);
 
+/* Inputs of a prepared plan: data with no memory, and a scalar with no value. */
+node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape);
+node *node_parameter(jf_dtype dtype, uint64_t identity);
+
+/* A copy that is never merged with another, so that nothing else can come to read it. */
+node *node_private_copy(node *input);
+
 /* The dtype is int64, or a 32-bit one that the numbers wrap into. */
 node *node_position(jf_dtype dtype, const layout *map);
 node *node_view(node *input, const layout *map);

@@ -222,6 +222,7 @@ static void inherit(node *n) {
         n->source_bytes = greater(n->source_bytes, input->source_bytes);
         n->pinned_bytes = greater(n->pinned_bytes, input->pinned_bytes);
         n->reads_borrowed |= input->reads_borrowed;
+        n->traced |= input->traced;
         if (input->depth > deepest->depth)
             deepest = input;
     }

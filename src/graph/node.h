@@ -22,10 +22,11 @@ typedef struct buffer {
 } buffer;
 
 typedef enum node_kind {
-    NODE_DATA,     /* dense and row-major in `buffer`. Every empty array is data, with no buffer */
-    NODE_SCALAR,   /* `bits` in every element */
-    NODE_POSITION, /* the numbers that node_layout gives */
-    NODE_VIEW,     /* elements of the input, picked by node_layout */
+    NODE_DATA,      /* dense and row-major in `buffer`. Every empty array is data, with no buffer */
+    NODE_SCALAR,    /* `bits` in every element */
+    NODE_PARAMETER, /* a scalar that each run of a prepared plan supplies; `bits` says which */
+    NODE_POSITION,  /* the numbers that node_layout gives */
+    NODE_VIEW,      /* elements of the input, picked by node_layout */
     NODE_CAST,
     NODE_OP,     /* `code` is an op_code; the inputs broadcast */
     NODE_USER,   /* the same, with node_text for a C expression */
@@ -53,8 +54,9 @@ typedef struct node {
     bool numbered;          /* in the table of values */
     bool orphaned;          /* its memory is counted as pinned by pending nodes */
     bool reads_borrowed;    /* it, or something beneath it when it was made, is borrowed memory */
-    uint32_t depth;         /* of the pending nodes beneath; an evaluation may leave it too high */
-    uint32_t signature;     /* what the last few nodes on that deepest path do */
+    bool traced;    /* it, or something beneath it, is a prepared plan's input, and has no value */
+    uint32_t depth; /* of the pending nodes beneath; an evaluation may leave it too high */
+    uint32_t signature; /* what the last few nodes on that deepest path do */
     uint32_t word_count;
     uint32_t text_size; /* with its NUL */
     int64_t references;

@@ -286,7 +286,8 @@ typedef enum jf_subscript_kind {
     JF_SUBSCRIPT_SLICE = 1,    /* x[start:stop:step] */
     JF_SUBSCRIPT_NEW_AXIS = 2, /* x[None] */
     JF_SUBSCRIPT_ELLIPSIS = 3, /* x[...] */
-    JF_SUBSCRIPT_ARRAY = 4,    /* x[array], of integers or bools */
+    JF_SUBSCRIPT_ARRAY =
+        4, /* x[array], of integers or bools; checked at the call if `start` is not 0 */
 } jf_subscript_kind;
 
 typedef struct jf_subscript {
@@ -335,7 +336,8 @@ JF_API jf_var jf_broadcast_to(jf_var x, int ndim, const int64_t *shape);
 JF_API jf_status jf_assign(jf_var target, jf_var value);
 
 /* x[subscripts] = value. Integer arrays are evaluated and checked here, so that a bad index changes
- * nothing. Where an element is picked twice, the later value stays. */
+ * nothing. Where an element is picked twice, the later value stays. Arrays index at most 30 axes.
+ */
 JF_API jf_status jf_assign_at(jf_var x, int count, const jf_subscript *subscripts, jf_var value);
 
 /* ---- Joining and rearranging. The results are copies. ---- */

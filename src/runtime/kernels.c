@@ -230,6 +230,13 @@ static jf_status finish(kernel *entry) {
     return JF_OK;
 }
 
+static void lend(kernel *entry, kernel_lease *lease) {
+    lease->owner = entry;
+    lease->isa = entry->current.address.isa;
+    lease->settled = entry->state == KERNEL_SETTLED;
+    memcpy(lease->stages, entry->current.stages, sizeof lease->stages);
+}
+
 static jf_status hold(uint64_t hash, const build_request *request, kernel_lease *lease,
                       disk_write **writes) {
     kernel *entry;
@@ -247,9 +254,7 @@ static jf_status hold(uint64_t hash, const build_request *request, kernel_lease 
         TRY(finish(entry));
         evict(writes);
     }
-    lease->owner = entry;
-    lease->isa = entry->current.address.isa;
-    memcpy(lease->stages, entry->current.stages, sizeof lease->stages);
+    lend(entry, lease);
     return JF_OK;
 }
 
@@ -287,19 +292,32 @@ static void add_time(int64_t *total, int64_t nanoseconds) {
         *total = INT64_MAX;
 }
 
-void kernel_release(kernel_lease *lease, int64_t nanoseconds) {
+static void count_uses(kernel *entry, int64_t uses, int64_t nanoseconds) {
+    entry->unsaved_uses += uses;
+    add_time(&entry->unsaved_nanoseconds, nanoseconds);
+    add_time(&entry->total_nanoseconds, nanoseconds);
+    if (entry->state == KERNEL_WARMING && entry->total_nanoseconds >= PROMOTION_NANOSECONDS)
+        queue_promotion(entry);
+}
+
+void kernel_release(kernel_lease *lease, int64_t uses, int64_t nanoseconds) {
     kernel *entry = lease->owner;
     if (!entry)
         return;
     lease->owner = NULL;
     pthread_mutex_lock(&lock);
-    entry->unsaved_uses++;
-    add_time(&entry->unsaved_nanoseconds, nanoseconds);
-    add_time(&entry->total_nanoseconds, nanoseconds);
-    if (entry->state == KERNEL_WARMING && entry->total_nanoseconds >= PROMOTION_NANOSECONDS)
-        queue_promotion(entry);
+    count_uses(entry, uses, nanoseconds);
     let_go(entry);
     pthread_mutex_unlock(&lock);
+}
+
+bool kernel_renew(kernel_lease *lease, int64_t uses, int64_t nanoseconds) {
+    if (pthread_mutex_trylock(&lock) != 0)
+        return false;
+    count_uses(lease->owner, uses, nanoseconds);
+    lend(lease->owner, lease);
+    pthread_mutex_unlock(&lock);
+    return true;
 }
 
 void kernels_wait(void) {

@@ -22,14 +22,19 @@ typedef struct kernel kernel;
 typedef struct kernel_lease {
     kernel *owner;
     isa_level isa;
+    bool settled; /* the code will not change again */
     stage_function stages[KERNEL_MAX_STAGES];
 } kernel_lease;
 
 /* `key` is NUL-terminated text of `length` bytes, and has `stage_count` stages. */
 jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel_lease *lease);
 
-/* Counts one use, and the time that it took towards promotion. */
-void kernel_release(kernel_lease *lease, int64_t nanoseconds);
+/* Counts uses, and the time that they took towards promotion. */
+void kernel_release(kernel_lease *lease, int64_t uses, int64_t nanoseconds);
+
+/* For a lease that is kept: counts as kernel_release does, and moves it on to the kernel's present
+ * code. It never waits, and gives false if it would have had to. */
+bool kernel_renew(kernel_lease *lease, int64_t uses, int64_t nanoseconds);
 
 /* Makes sure that the kernel compiles, without counting a use. */
 jf_status kernel_prepare(const char *key, int stage_count);

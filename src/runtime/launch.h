@@ -2,11 +2,15 @@
 #ifndef JF_RUNTIME_LAUNCH_H
 #define JF_RUNTIME_LAUNCH_H
 
-#include "fuse/plan.h"
+#include "runtime/arrange.h"
 
 /* `data` has the memory of each input and output among the group's arrays. Nothing is written
  * unless the launch succeeds. */
 jf_status launch(const group *g, char *const *data);
+
+/* The steps of that, for a caller who keeps the lease, the arrangement and the scratch. */
+jf_status launch_acquire(const group *g, kernel_lease *lease);
+jf_status launch_arranged(const arrangement *how, char *const *data, char *scratch);
 
 uint64_t launch_count(void);
 

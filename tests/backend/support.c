@@ -76,7 +76,7 @@ outcome launch(const char *key, int64_t nanoseconds) {
     if (status != JF_OK)
         return (outcome){.status = status, .value = -1, .tier = (code_tier)-1};
     outcome result = call_stages(&lease);
-    kernel_release(&lease, nanoseconds);
+    kernel_release(&lease, 1, nanoseconds);
     return result;
 }
 

@@ -65,7 +65,7 @@ static void a_lease_outlives_a_promotion(void) {
     CHECK(launch("7", 1).tier == TIER_NATIVE);
     outcome old = call_stages(&lease);
     CHECK(old.value == 7 && old.tier == TIER_TCC);
-    kernel_release(&lease, 1);
+    kernel_release(&lease, 1, 1);
     CHECK(!is_mapped(lease.stages[0]));
 }
 
@@ -73,7 +73,7 @@ static void the_table_is_bounded_and_spares_what_is_in_use(void) {
     kernel_lease held, dropped;
     CHECK(kernel_acquire("1", 1, 2, &held) == JF_OK);
     CHECK(kernel_acquire("2", 1, 2, &dropped) == JF_OK);
-    kernel_release(&dropped, 1);
+    kernel_release(&dropped, 1, 1);
     for (long number = 3; number <= KERNEL_TABLE_CAPACITY; number++)
         CHECK(launch_number(number, 1).value == number);
     CHECK(is_mapped(dropped.stages[0]));
@@ -82,7 +82,7 @@ static void the_table_is_bounded_and_spares_what_is_in_use(void) {
     CHECK(!is_mapped(dropped.stages[0]));
     launch("1000002", 1);
     CHECK(call_stages(&held).value == 1);
-    kernel_release(&held, 1);
+    kernel_release(&held, 1, 1);
 
     int before = expansions;
     CHECK(launch("3", 1).value == 3 && expansions == before);

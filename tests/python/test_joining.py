@@ -17,9 +17,7 @@ def sample(shape, dtype, seed=0):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(
-    "lengths", [(5,), (3, 70), (2, 2), (1, 0, 33, 2), (4, 1, 1, 9), (0, 0)]
-)
+@pytest.mark.parametrize("lengths", [(5,), (3, 70), (2, 2), (1, 0, 33, 2), (4, 1, 1, 9), (0, 0)])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_concat(dtype, lengths, axis):
     hosts = [np.moveaxis(sample((n, 3, 19), dtype, n), 0, axis) for n in lengths]
