@@ -8,8 +8,7 @@ typedef struct matrix {
     long row_step, column_step;
 } matrix;
 
-/* A matrix in panels, each as wide as a tile. A panel's rows are dense, and may be read to the end
- * of their last vector. */
+/* A matrix in panels, each as wide as a tile. A panel's rows are dense. */
 typedef struct panels {
     char *data;
     long row_step, panel_step;
@@ -33,12 +32,25 @@ typedef void pack_kernel(const panels *to, const matrix *from, long rows, long c
 /* Writes i times each row of complex numbers half a row's step after it. */
 typedef void turn_kernel(const panels *packed, long rows, long columns);
 
+/* result = matrix vector, or +=. The vector and the result are dense, and so are either the
+ * matrix's rows or its columns, which lie `line_step` apart. */
+typedef struct vector_product {
+    long length, depth; /* of the result, and of the vector */
+    const char *matrix, *vector;
+    long line_step;
+    char *result;
+    int adds;
+} vector_product;
+
+typedef void vector_kernel(const vector_product *product);
+
 /* A pair has a kernel for numbers of 4 bytes, and one for those of 8. */
 typedef struct product_kernels {
     int tile_rows, tile_bytes, vector_bytes;
     multiply_kernel *floats[2], *integers[2];
     turn_kernel *turns[2];
-    pack_kernel *packs[3]; /* for elements of 4, 8 and 16 bytes */
+    pack_kernel *packs[3];                           /* for elements of 4, 8 and 16 bytes */
+    vector_kernel *by_rows[2][2], *by_columns[2][2]; /* a real pair, and a complex one */
 } product_kernels;
 
 extern const product_kernels product_kernels_0, product_kernels_1, product_kernels_2;

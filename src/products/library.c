@@ -118,7 +118,7 @@ jf_status library_for(const product *whole, const library **chosen) {
     matmul_policy policy = settings_matmul();
     library *wanted = policy == MATMUL_ONEDNN ? &onednn : policy == MATMUL_CBLAS ? &cblas : NULL;
     *chosen = NULL;
-    if (!wanted || !wanted->symbols[whole->dtype])
+    if (!wanted || !wanted->symbols[whole->dtype] || whole->rows == 1 || whole->columns == 1)
         return JF_OK;
     if (!is_present(wanted))
         return fail(JF_ERROR_VALUE,

@@ -1,7 +1,9 @@
-/* matmul. A product that uses each element of a matrix once is bound by memory, and is a formula
- * that fuses with its operands. Any other is a call of the routine. */
+/* matmul. A product with a vector uses each element of the matrix once, so it is a formula that
+ * fuses with whatever makes them. But if they are in memory already, the routine reads them faster.
+ * Any other product is a call of the routine. */
 #include <string.h>
 
+#include "api/boundary.h"
 #include "base/numbers.h"
 #include "products/contract.h"
 #include "products/product.h"
@@ -12,6 +14,10 @@ enum {
     SMALL_RESULT = 1 << 14,
     SLICE_DEPTH = 1 << 12,
     MOST_SLICES = 32,
+
+    /* The routine has nothing to offer a smaller matrix and a vector. */
+    LEAST_LENGTH = 4,
+    LEAST_DEPTH = 16,
 };
 
 jf_var in_dtype(jf_var x, jf_dtype dtype) {
@@ -64,6 +70,21 @@ static bool share_a_matrix(const array_facts *vectors, const array_facts *matric
     return false;
 }
 
+/* Whether the matrices are floats that are or will be in memory, with dense rows or columns. */
+static bool lie_in_memory(jf_var matrices) {
+    enter();
+    const var *x = resolve(matrices);
+    bool found = x && (dtype_is_float(x->dtype) || dtype_is_complex(x->dtype));
+    if (found) {
+        node_kind kind = x->cell->node->kind;
+        const int64_t *last = &x->map.strides[x->map.rank - 1];
+        found = (kind == NODE_DATA || kind == NODE_UPDATE || kind == NODE_RESULT) &&
+                (last[0] == 1 || last[-1] == 1);
+    }
+    leave(JF_OK);
+    return found;
+}
+
 jf_var multiply_matrices(jf_var a, jf_var b) {
     array_facts x, y;
     CHECK_OR_REFUSE(facts_of(a, &x));
@@ -86,6 +107,9 @@ jf_var multiply_matrices(jf_var a, jf_var b) {
     if (rows > 1 && columns == 1 && share_a_matrix(&y, &x))
         return jf_reshape(multiply_matrices(transposed(b), transposed(a)), result.rank,
                           result.shape);
+    if ((rows == 1 || columns == 1) && rows * columns >= LEAST_LENGTH && depth >= LEAST_DEPTH &&
+        lie_in_memory(rows == 1 ? b : a))
+        return call_routine(a, b, &result, depth);
     if (columns == 1)
         return sum_in_dtype(jf_multiply(a, transposed(b)), JF_LIST(-1), true);
     if (rows == 1 && !share_a_matrix(&x, &y))

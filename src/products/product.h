@@ -28,6 +28,11 @@ typedef struct tiling {
     multiply_kernel *multiply;
     pack_kernel *pack;
     turn_kernel *turn; /* NULL for real numbers */
+
+    /* NULL unless one operand is a vector, and the other has dense rows or columns. */
+    vector_kernel *times_vector;
+    bool vector_is_a, by_rows;
+
     int64_t item, tile_columns, vector_columns;
     int64_t block_rows, block_columns, block_depth;
     bool packs_a, packs_b;

@@ -85,6 +85,8 @@ static double cost_of(const job *work, int64_t rows, int64_t columns) {
     double width = (double)round_up(columns, work->tiles.vector_columns);
     double fetches = (double)rows * (double)divide_up(columns, work->tiles.block_columns);
     double layer = ((double)rows + PACK_COST) * width + FETCH_COST * fetches;
+    if (work->tiles.times_vector)
+        layer = FETCH_COST * (double)rows * (double)columns;
     double weight = (double)work->tiles.item / (dtype_is_complex(first->dtype) ? 2 : 4);
     return MATRIX_COST + layer * (double)first->depth * weight;
 }

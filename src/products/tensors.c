@@ -59,9 +59,7 @@ jf_var jf_tensordot(jf_var a, jf_var b, int count, const int64_t *a_axes, const 
 static jf_var vecdot(jf_var a, jf_var b, int axis) {
     pair both;
     CHECK_OR_REFUSE(pair_of(a, b, &both));
-    term terms[] = {{.array = dtype_is_complex(both.facts[0].dtype)
-                                  ? jf_make_complex(jf_real_part(a), jf_negative(jf_imag_part(a)))
-                                  : a},
+    term terms[] = {{.array = dtype_is_complex(both.facts[0].dtype) ? jf_conj(a) : a},
                     {.array = b}};
     int summed[2], rank = 0;
     int64_t shape[JF_MAX_DIMS];

@@ -25,6 +25,9 @@ enum {
     FEW_ROWS = 12,
     STREAMED_DEPTH = 16,
 
+    /* The part of a vector, or of its product, that stays in the first cache. */
+    VECTOR_BYTES = 16 << 10,
+
     /* Whole tiles, and whole squares of the transposing pack. */
     PACKED_ROWS = 48,
 };
@@ -50,6 +53,26 @@ static int64_t even_piece(int64_t extent, int64_t most, int64_t multiple) {
     return round_up(divide_up(extent, divide_up(extent, most)), multiple);
 }
 
+/* The operand that is not the vector, with a row for each element of the result. */
+static matrix matrix_of(const tiling *plan, const product *p) {
+    return plan->vector_is_a ? (matrix){p->b.data, p->b.column_step, p->b.row_step} : p->a;
+}
+
+static bool plan_vector(tiling *plan, const product *whole, bool wide) {
+    if ((whole->rows > 1 && whole->columns > 1) || dtype_is_integer(whole->dtype))
+        return false;
+    plan->vector_is_a = whole->columns > 1;
+    matrix lines = matrix_of(plan, whole);
+    plan->by_rows = lines.column_step == plan->item;
+    if (!plan->by_rows && lines.row_step != plan->item)
+        return false;
+    plan->times_vector =
+        (plan->by_rows ? plan->kernels->by_rows : plan->kernels->by_columns)[!!plan->turn][wide];
+    plan->block_depth = plan->block_columns = VECTOR_BYTES / plan->item;
+    plan->scratch_bytes = VECTOR_BYTES;
+    return true;
+}
+
 tiling tiling_for(const product *whole) {
     const product_kernels *kernels = kernel_sets[settings_isa()];
     int64_t item = dtypes[whole->dtype].size, parts = dtype_is_complex(whole->dtype) ? 2 : 1;
@@ -63,6 +86,8 @@ tiling tiling_for(const product *whole) {
         .tile_columns = kernels->tile_bytes / item,
         .vector_columns = kernels->vector_bytes / item,
     };
+    if (plan_vector(&plan, whole, wide))
+        return plan;
 
     bool small_b = magnitude(whole->b.row_step) <= FIRST_CACHE / whole->depth;
     plan.packs_b =
@@ -80,7 +105,7 @@ tiling tiling_for(const product *whole) {
     plan.packed_a_step = round_up(plan.block_depth * item, CACHE_LINE) | CACHE_LINE;
     plan.packed_b_step = lesser(round_up(whole->columns, plan.vector_columns), plan.tile_columns);
     plan.packed_b_step *= item;
-    int64_t packed_panels = plan.packs_b ? plan.block_columns / plan.tile_columns : 1;
+    int64_t packed_panels = plan.packs_b ? plan.block_columns / plan.tile_columns : 0;
     plan.packed_b_bytes =
         round_up(packed_panels * plan.block_depth * parts * plan.packed_b_step, CACHE_LINE);
     plan.scratch_bytes =
@@ -98,14 +123,13 @@ static panels pack_b(const tiling *plan, const product *block, char *scratch) {
     return packed;
 }
 
-static void multiply_block(const tiling *plan, const product *block, bool packs_b, bool adds,
-                           char *scratch) {
+static void multiply_block(const tiling *plan, const product *block, bool adds, char *scratch) {
     int64_t parts = plan->turn ? 2 : 1, tile_bytes = plan->kernels->tile_bytes;
     block_product real = {
         .columns = block->columns * parts,
         .depth = block->depth * parts,
-        .b = packs_b ? pack_b(plan, block, scratch)
-                     : (panels){(char *)block->b.data, block->b.row_step, tile_bytes},
+        .b = plan->packs_b ? pack_b(plan, block, scratch)
+                           : (panels){(char *)block->b.data, block->b.row_step, tile_bytes},
         .c_step = block->c_step,
         .adds = adds,
     };
@@ -125,23 +149,43 @@ static void multiply_block(const tiling *plan, const product *block, bool packs_
     }
 }
 
+static void multiply_vector(const tiling *plan, const product *part, char *scratch) {
+    matrix lines = matrix_of(plan, part);
+    matrix x = plan->vector_is_a ? part->a : (matrix){part->b.data, 0, part->b.row_step};
+    int64_t length = part->rows * part->columns;
+    vector_product block = {.line_step = plan->by_rows ? lines.row_step : lines.column_step};
+    for (int64_t k = 0; k < part->depth; k += plan->block_depth) {
+        block.depth = lesser(part->depth - k, plan->block_depth);
+        block.adds = k > 0;
+        block.vector = x.data + k * x.column_step;
+        if (x.column_step != plan->item) {
+            plan->pack(&(panels){scratch, 0, plan->kernels->tile_bytes},
+                       &(matrix){block.vector, 0, x.column_step}, 1, block.depth);
+            block.vector = scratch;
+        }
+        for (int64_t row = 0; row < length; row += plan->block_columns) {
+            block.length = lesser(length - row, plan->block_columns);
+            block.matrix = lines.data + row * lines.row_step + k * lines.column_step;
+            block.result = part->c + row * plan->item;
+            plan->times_vector(&block);
+        }
+    }
+}
+
 void tiled_multiply(const tiling *plan, const product *part, char *scratch) {
+    if (plan->times_vector) {
+        multiply_vector(plan, part, scratch);
+        return;
+    }
     product block = *part;
     for (int64_t column = 0; column < part->columns; column += block.columns) {
         block.columns = lesser(part->columns - column, plan->block_columns);
-
-        /* Tiles read whole vectors, so a last panel that ends inside one is always packed. */
-        bool packs_b = plan->packs_b;
-        if (!packs_b && block.columns & (plan->vector_columns - 1)) {
-            packs_b = block.columns < plan->tile_columns;
-            block.columns &= packs_b ? -1 : -plan->tile_columns;
-        }
         block.c = part->c + column * plan->item;
         for (int64_t k = 0; k < part->depth; k += plan->block_depth) {
             block.depth = lesser(part->depth - k, plan->block_depth);
             block.a.data = part->a.data + k * part->a.column_step;
             block.b.data = part->b.data + k * part->b.row_step + column * part->b.column_step;
-            multiply_block(plan, &block, packs_b, k > 0, scratch);
+            multiply_block(plan, &block, k > 0, scratch);
         }
     }
 }

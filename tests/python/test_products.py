@@ -13,7 +13,16 @@ LIBRARIES = [("onednn", "float32"), *(("cblas", dtype) for dtype in INEXACT)]
 
 # Rows, depth and columns: several blocks each way, few rows, few columns, slices, and formulas.
 SHAPES = [(101, 803, 150), (13, 400, 1500), (3, 130, 333), (700, 3, 5), (5, 9001, 7)]
-SHAPES += [(1, 70, 90), (90, 70, 1), (1, 300, 1), (20, 1, 30)]
+SHAPES += [
+    (1, 70, 91),
+    (91, 70, 1),
+    (1, 4507, 5),
+    (7, 8300, 1),
+    (4201, 17, 1),
+    (5, 7, 1),
+    (1, 300, 1),
+    (20, 1, 30),
+]
 
 rng = np.random.default_rng(0)
 
