@@ -2,11 +2,12 @@
  * held to the one that calls it: oneDNN's threads would hang a forked child, and OpenBLAS's would
  * spin beside ours and hold up a fork. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "backend/cpu.h"
 #include "base/error.h"
-#include "base/fork.h"
 #include "base/numbers.h"
 #include "graph/dtype.h"
 #include "products/product.h"
@@ -16,6 +17,9 @@ enum {
     CBLAS_ROW_MAJOR = 101,
     CBLAS_PLAIN = 111,
     CBLAS_TRANSPOSED = 112,
+
+    /* From here on oneDNN is level with the tiled kernel, and a product outlasts its loading. */
+    LARGE_SIDE = 2048,
 };
 
 typedef int onednn_gemm(char, char, int64_t, int64_t, int64_t, float, const void *, int64_t,
@@ -34,7 +38,7 @@ struct library {
     const char *symbols[DTYPE_COUNT];
     const char *get_threads_symbol, *set_threads_symbol;
 
-    _Atomic bool sought;
+    pthread_once_t sought;
     void *gemms[DTYPE_COUNT]; /* all NULL if it is missing */
     int (*get_threads)(void);
     void (*set_threads)(int);
@@ -46,6 +50,7 @@ static library onednn = {
     .symbols = {[JF_FLOAT32] = "dnnl_sgemm"},
     .get_threads_symbol = "omp_get_max_threads",
     .set_threads_symbol = "omp_set_num_threads",
+    .sought = PTHREAD_ONCE_INIT,
 };
 
 static library cblas = {
@@ -57,12 +62,10 @@ static library cblas = {
                 [JF_COMPLEX128] = "cblas_zgemm"},
     .get_threads_symbol = "openblas_get_num_threads",
     .set_threads_symbol = "openblas_set_num_threads",
+    .sought = PTHREAD_ONCE_INIT,
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t products;
-
-HOLD_ACROSS_FORK(lock)
 
 static bool load_file(library *wanted, const char *file) {
     void *hosts = dlopen(file, RTLD_NOW | RTLD_NOLOAD);
@@ -82,20 +85,21 @@ static bool load_file(library *wanted, const char *file) {
 }
 
 /* Threads that a library starts as it loads inherit the mask, and so take none of the signals. */
-static bool is_present(library *wanted) {
-    if (!wanted->sought) {
-        sigset_t all, saved;
-        sigfillset(&all);
-        pthread_mutex_lock(&lock);
-        pthread_sigmask(SIG_SETMASK, &all, &saved);
-        for (const char *const *file = wanted->files; !wanted->sought && *file; file++)
-            if (load_file(wanted, *file))
-                break;
-        wanted->sought = true;
-        pthread_sigmask(SIG_SETMASK, &saved, NULL);
-        pthread_mutex_unlock(&lock);
-    }
-    return wanted->gemms[JF_FLOAT32];
+static void load(library *wanted) {
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    for (const char *const *file = wanted->files; *file && !load_file(wanted, *file);)
+        file++;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void load_onednn(void) {
+    load(&onednn);
+}
+
+static void load_cblas(void) {
+    load(&cblas);
 }
 
 /* A matrix as the libraries take it. `leading` is 0 if they cannot. */
@@ -114,16 +118,25 @@ static operand operand_for(const matrix *x, int64_t rows, int64_t columns, jf_dt
     return (operand){transposed, fits ? (int)leading : 0};
 }
 
+/* oneDNN has fast code only for x86's wider vectors, and knows nothing of our cap on them. A CBLAS
+ * is never the default: at its best it is level, and one older than the processor is far slower. */
+static bool suits_onednn(const product *whole) {
+    return lesser(lesser(whole->rows, whole->columns), whole->depth) >= LARGE_SIDE &&
+           isa_vector_bits(settings_isa()) > 128 && settings_isa() == cpu_isa();
+}
+
 jf_status library_for(const product *whole, const library **chosen) {
     matmul_policy policy = settings_matmul();
-    library *wanted = policy == MATMUL_ONEDNN ? &onednn : policy == MATMUL_CBLAS ? &cblas : NULL;
+    library *wanted = policy == MATMUL_CBLAS ? &cblas : &onednn;
     *chosen = NULL;
-    if (!wanted || !wanted->symbols[whole->dtype] || whole->rows == 1 || whole->columns == 1)
+    if (policy == MATMUL_TILED || (policy == MATMUL_AUTO && !suits_onednn(whole)) ||
+        !wanted->symbols[whole->dtype] || whole->rows == 1 || whole->columns == 1)
         return JF_OK;
-    if (!is_present(wanted))
+    pthread_once(&wanted->sought, wanted == &cblas ? load_cblas : load_onednn);
+    if (!wanted->gemms[whole->dtype] && policy != MATMUL_AUTO)
         return fail(JF_ERROR_VALUE,
-                    "matmul: JITFUSE_MATMUL is %s, but neither %s nor its kin loads", wanted->name,
-                    wanted->files[0]);
+                    "matmul: JITFUSE_MATMUL is %s, but no such library (%s, for one) can be loaded",
+                    wanted->name, wanted->files[0]);
     if (wanted->gemms[whole->dtype] &&
         operand_for(&whole->a, whole->rows, whole->depth, whole->dtype).leading &&
         operand_for(&whole->b, whole->depth, whole->columns, whole->dtype).leading)

@@ -11,18 +11,11 @@ KERNEL_DTYPES = [*INEXACT, "int32", "int64"]
 ISAS = ["baseline", "avx2", "avx512"]
 LIBRARIES = [("onednn", "float32"), *(("cblas", dtype) for dtype in INEXACT)]
 
-# Rows, depth and columns: several blocks each way, few rows, few columns, slices, and formulas.
-SHAPES = [(101, 803, 150), (13, 400, 1500), (3, 130, 333), (700, 3, 5), (5, 9001, 7)]
-SHAPES += [
-    (1, 70, 91),
-    (91, 70, 1),
-    (1, 4507, 5),
-    (7, 8300, 1),
-    (4201, 17, 1),
-    (5, 7, 1),
-    (1, 300, 1),
-    (20, 1, 30),
-]
+# Rows, depth and columns: several blocks each way, few rows, few columns, and slices. Then vectors,
+# first for the routine and then for formulas.
+SHAPES = [(55, 803, 70), (13, 400, 1100), (3, 130, 333), (700, 3, 5), (5, 9001, 7)]
+SHAPES += [(1, 70, 91), (91, 70, 1), (1, 4507, 5), (7, 8300, 1), (4201, 17, 1)]
+SHAPES += [(5, 7, 1), (1, 7, 5), (1, 300, 1), (20, 1, 30)]
 
 rng = np.random.default_rng(0)
 
@@ -34,7 +27,7 @@ def default_matmul():
 
 
 def whole(shape, dtype):
-    values = rng.integers(-3, 4, shape)
+    values = rng.integers(0 if np.dtype(dtype).kind == "u" else -3, 4, shape)
     if np.dtype(dtype).kind == "c":
         values = values + 1j * rng.integers(-3, 4, shape)
     return np.asarray(values).astype(dtype)
@@ -137,6 +130,9 @@ STACKS = [
     ((37, 101, 3, 3), (37, 101, 3, 3)),
     ((3, 70, 200), (3, 200, 130)),
     ((2, 3, 8200), (2, 8200, 3)),
+    ((3, 9, 20), (3, 20, 1)),
+    ((3, 9, 20), (20,)),
+    ((20,), (3, 20, 9)),
     ((3, 0), (0, 4)),
     ((0,), (0,)),
     ((0, 3), (3, 4)),
@@ -185,7 +181,8 @@ def test_a_sum_is_never_minus_zero():
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_the_tiled_kernel_gives_the_same_bits_on_any_threads(dtype):
     jf.set_option("matmul", "tiled")
-    for rows, depth, columns in [(211, 500, 301), (4, 700, 1001), (9, 20000, 9)]:
+    vectors = [(1, 700, 1001), (1001, 700, 1)]
+    for rows, depth, columns in [(211, 500, 301), (4, 700, 1001), (9, 20000, 9), *vectors]:
         a, b = (rng.standard_normal(s).astype(dtype) for s in [(rows, depth), (depth, columns)])
         results = set()
         for threads in (1, 2, 3, 16):
