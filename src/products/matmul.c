@@ -23,7 +23,9 @@ enum {
 jf_var in_dtype(jf_var x, jf_dtype dtype) {
     array_facts facts;
     CHECK_OR_REFUSE(facts_of(x, &facts));
-    return facts.dtype == dtype && !facts.weak ? x : jf_astype(x, dtype);
+    if (facts.weak)
+        return jf_full(x, dtype, 0, NULL);
+    return facts.dtype == dtype ? x : jf_astype(x, dtype);
 }
 
 jf_var sum_in_dtype(jf_var x, int count, const int64_t *axes, bool keepdims) {
