@@ -142,7 +142,7 @@ static bool is_long_formula(jf_var indexes) {
 
 jf_var check_later(const selection *s, int axis) {
     const pick *p = &s->picks[axis];
-    jf_var inputs[2] = {p->indexes}, passed;
+    jf_var inputs[2] = {apart_from(JF_ABSENT, p->indexes)}, passed;
     int count = 1;
     if (is_long_formula(p->indexes)) {
         inputs[0] = jf_min(p->indexes, JF_ALL_AXES, false);

@@ -93,6 +93,11 @@ int64_t count_true(const char *mask, int64_t size);
 /* The kind of node that an array's cell points at just now. */
 node_kind kind_beneath(jf_var x);
 
+/* A routine holds the whole of each input's array until it has run, and a write to that array must
+ * meanwhile copy it. This gives a copy of `input` if it is a small part of its array, or a part of
+ * the routine's own target, which may be JF_ABSENT. */
+jf_var apart_from(jf_var target, jf_var input);
+
 /* Each of these may change the selection. */
 jf_var read_selected(selection *s);
 jf_status write_selected(selection *s, jf_var value);

@@ -9,6 +9,8 @@ enum {
     /* A mask is sparse if it picks one element in so many, from an array of this size. */
     LARGE_SIZE = 1 << 16,
     SPARSENESS = 16,
+
+    SMALL_PART = 8, /* of an array: one element in so many */
 };
 
 /* The array as the routines of moves.c take it. Fills in their arguments. */
@@ -34,6 +36,16 @@ node_kind kind_beneath(jf_var x) {
     return kind;
 }
 
+jf_var apart_from(jf_var target, jf_var input) {
+    enter();
+    const var *x = target.id ? resolve(target) : NULL, *v = resolve(input);
+    bool tied =
+        v && v->cell &&
+        ((x && x->cell == v->cell) || var_bytes(v) <= node_bytes(v->cell->node) / SMALL_PART);
+    leave(JF_OK);
+    return tied ? jf_copy(input) : input;
+}
+
 /* The mask is a copy: it is dense and never changes, so a routine finds as many picks as this. */
 static jf_status count_mask(jf_var mask, int64_t *count) {
     const void *data;
@@ -47,6 +59,7 @@ jf_var read_selected(selection *s) {
     if (!s->mask.id)
         return gather(s);
     CHECK_OR_REFUSE(count_mask(s->mask, &s->shape[s->place]));
+    s->array = apart_from(JF_ABSENT, s->array);
     int64_t arguments[MOVE_ARGUMENT_COUNT];
     const jf_var inputs[] = {indexed_axes_first(s, arguments), s->mask};
     const jf_code_output output = {s->facts.dtype, s->rank, s->shape};
@@ -58,17 +71,6 @@ jf_var read_selected(selection *s) {
     if (s->facts.size >= LARGE_SIZE && jf_size(result) < s->facts.size / SPARSENESS)
         CHECK_OR_REFUSE(jf_eval(1, &result));
     return result;
-}
-
-/* A routine holds the whole of each input's array until it has run. If that is the target's, the
- * write would have to copy it; so might a later write to a large array of which it reads little. */
-static jf_var apart_from(jf_var target, jf_var input) {
-    enter();
-    const var *x = resolve(target), *v = resolve(input);
-    bool tied =
-        x && v && v->cell && (v->cell == x->cell || var_bytes(v) < node_bytes(v->cell->node) / 2);
-    leave(JF_OK);
-    return tied ? jf_copy(input) : input;
 }
 
 /* The value in the array's dtype and the result's shape. Leading axes of extent 1 may drop. */

@@ -216,6 +216,22 @@ def test_a_write_makes_no_copy(write, evaluate):
     assert peak < 1.7 * 8e6
 
 
+@pytest.mark.parametrize("read", ["x[k][mask]", "table[x[k]]"])
+def test_a_pending_read_through_a_row_makes_no_write_copy(read):
+    total, peak = run_python(f"""
+        x, table, mask = jf.ones((1000, 1000), int), jf.arange(2), jf.ones(1000, bool)
+        jf.eval(x)
+        total = 0
+        for k in range(50):
+            total = total + jf.sum({read})
+            x[k] = 0
+        jf.eval(x)
+        report([int(total), jf.stats()["bytes_peak"]])
+    """)
+    assert total == 50_000
+    assert peak < 1.5 * 8e6
+
+
 def test_a_gather_does_not_store_a_broadcast():
     value, peak = run_python("""
         p = jf.arange(50_000.0)
