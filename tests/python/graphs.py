@@ -8,19 +8,14 @@ match bit for bit however it is fused, on any tier.
 Complex arrays are only moved about and written to. Arithmetic reaches them through their parts.
 """
 
-import math
-
 import numpy as np
 
 import jitfuse as jf
 import reference
+from graph_choices import LARGEST_SIZE, Choices
 from reference import BINARY, REDUCTIONS, REFUSALS, UNARY
-from support import DTYPES, FLOATS, assert_same, random_values, special_values
+from support import assert_same, random_values
 
-SMALL_EXTENTS = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 12]
-EDGE_EXTENTS = [15, 16, 17, 33, 255, 256, 257, 1000, 16383, 16384, 16385, 70_001, 262_147]
-LARGEST_SIZE = 300_000
-SCALARS = [0, 1, 2, 3, -1, 7, True, 0.5, 2.0, -1.0, 0.1, -0.0, 1e30]
 ARITHMETIC = ["add", "subtract", "multiply", "divide"]
 UPDATES = {"add": "+", "subtract": "-", "multiply": "*", "bitwise_xor": "^"}
 PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
@@ -31,17 +26,22 @@ def spell(value):
     return repr(value).replace("Ellipsis", "...").replace("'", "")
 
 
-class Program:
+class Program(Choices):
     """`lines` is Python source, so a failure prints a program that can be cut down by hand."""
 
     def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-        self.lines, self.data, self.pool = [], {}, {}
-        self.count = 0
+        super().__init__(seed)
         self.add_input(self.shape())
         steps = [self.unary] * 3 + [self.binary] * 8 + [self.view] * 6 + [self.reduce] * 3
         steps += [self.where, self.cast, self.evaluate, self.check, self.drop]
-        writes = [self.write, self.write, self.update, self.overlap, self.write_picked]
+        writes = [
+            self.write,
+            self.write,
+            self.update,
+            self.overlap,
+            self.write_picked,
+            self.simulate,
+        ]
         steps += writes * self.choose([1, 1, 4]) + [self.evaluate] * self.choose([0, 0, 4])
         moves = [self.read_picked, self.take, self.join, self.rearrange, self.scan, self.part]
         steps += moves * self.choose([0, 1, 1, 2])
@@ -58,197 +58,7 @@ class Program:
         except Exception as error:
             raise AssertionError(f"{error!r} in:\n{source}") from error
 
-    # ---- Choices ----
-
-    def choose(self, options):
-        return options[self.rng.integers(len(options))]
-
-    def chance(self, probability):
-        return self.rng.random() < probability
-
-    def shape(self):
-        extents = [
-            self.choose(SMALL_EXTENTS) for _ in range(self.choose([0, 1, 1, 2, 2, 2, 3, 3, 4]))
-        ]
-        for axis in self.rng.permutation(len(extents)):
-            extent = 0 if self.chance(0.03) else self.choose(EDGE_EXTENTS)
-            if self.chance(0.45) and math.prod(extents) * extent <= LARGEST_SIZE * extents[axis]:
-                extents[axis] = extent if 0 not in extents else min(extent, 17)
-        return tuple(extents)
-
-    def dtype(self):
-        return self.choose(FLOATS if self.chance(0.5) else DTYPES)
-
-    def pick(self, real=True):
-        """Recent arrays make chains, and older ones make shared subgraphs."""
-        names = [name for name, values in self.pool.items() if not real or values.dtype.kind != "c"]
-        if not names:
-            return self.add_input(self.shape())
-        return self.choose(names[-2:] if self.chance(0.7) else names)
-
-    def partner(self, shape, fits=False):
-        """An array that broadcasts with `shape`, or to it if `fits`."""
-        names = []
-        for name, values in self.pool.items():
-            if values.dtype.kind == "c":
-                continue
-            try:
-                joint = np.broadcast_shapes(shape, values.shape)
-            except ValueError:
-                continue
-            if joint == shape if fits else math.prod(joint) <= LARGEST_SIZE:
-                names.append(name)
-        if names and self.chance(0.7):
-            return self.choose(names)
-        extents = [1 if self.chance(0.25) else extent for extent in shape]
-        if not fits and math.prod(shape) * 5 <= LARGEST_SIZE and self.chance(0.3):
-            return self.add_input(tuple(5 if extent == 1 else 1 for extent in shape))
-        return self.add_input(tuple(extents[self.choose([0, 0, 0, 1]) :]))
-
-    def operand(self, shape, fits=False):
-        return self.choose(SCALARS) if self.chance(0.3) else self.partner(shape, fits)
-
-    def key(self, shape):
-        items = []
-        for extent in shape:
-            if extent and self.chance(0.15):
-                items.append(int(self.rng.integers(-extent, extent)))
-            else:
-                bounds = [None, None, None, 1, -1, 2, extent // 2, extent + 3]
-                step = self.choose([None, None, None, None, -1, 2, 3, -2])
-                start, stop = self.choose(bounds), self.choose(bounds)
-                empties = extent and not range(extent)[start:stop:step]
-                keep = not empties or self.chance(0.1)
-                items.append(slice(start, stop, step) if keep else slice(None, None, step))
-        if items and self.chance(0.3):
-            first = self.rng.integers(len(items))
-            items[first : first + self.rng.integers(3)] = [...]
-        if self.chance(0.25):
-            items.insert(self.rng.integers(len(items) + 1), None)
-        return tuple(items)
-
-    def window(self, extent, count):
-        """A slice that takes `count` of `extent` elements, with any step that fits."""
-        steps = [step for step in (1, 1, 1, 1, 2, 3) if (count - 1) * step < extent]
-        step = self.choose(steps)
-        room = extent - (count - 1) * step
-        first = self.choose([0, room - 1, int(self.rng.integers(room))])
-        last = first + (count - 1) * step
-        if self.chance(0.15):
-            return slice(last, first - 1 if first else None, -step)
-        return slice(first, last + 1, step)
-
-    def indexes(self, extent, shape):
-        """An integer array, stored or made from any array of the pool."""
-        if self.chance(0.5):
-            values = self.rng.integers(-extent, extent, shape)
-            return self.define(f"jf.asarray({self.store(values)})", values.copy())
-        name = self.partner(shape, fits=True)
-        values = np.array(reference.astype(self.pool[name], "int64") % extent, order="C")
-        return self.define(f"jf.astype({name}, 'int64') % {extent}", values)
-
-    def mask(self, shape):
-        if self.chance(0.5):
-            values = self.rng.random(shape) < self.choose([0.01, 0.5, 0.999])
-            return self.define(f"jf.asarray({self.store(values)})", values.copy())
-        name = self.partner(shape, fits=True)
-        values = np.array(np.broadcast_to(self.pool[name], shape) > 0, order="C")
-        return self.define(f"jf.broadcast_to({name}, {shape}) > 0", values)
-
-    def picking_key(self, shape):
-        """A key with a mask or with integer arrays, which it names. `shape` is not empty."""
-        first = self.choose([0, int(self.rng.integers(len(shape)))])
-        items = [self.window(extent, self.choose([1, extent, extent])) for extent in shape]
-        if self.chance(0.5):
-            end = self.choose([len(shape), int(self.rng.integers(first, len(shape))) + 1])
-            items[first:end] = [self.mask(shape[first:end])]
-        else:
-            count = self.choose([1, 3, 17, shape[first]])
-            count = min(count, LARGEST_SIZE * shape[first] // math.prod(shape))
-            index_shape = self.choose([(count,), (count,), (1, count)])
-            for axis in sorted({first, self.choose([first, len(shape) - 1])}):
-                items[axis] = self.indexes(shape[axis], index_shape)
-        return tuple(items)
-
-    def other_shape(self, shape):
-        """Regroups the factors of the size, mostly in order, so that some reshapes are views."""
-        factors = []
-        for extent in shape:
-            divisor = self.choose([d for d in (1, 2, 3, 4, 5, 16) if extent % d == 0])
-            factors += [extent] if divisor == 1 else [divisor, extent // divisor]
-        if self.chance(0.3):
-            factors = self.rng.permutation(factors).astype(int).tolist()
-        extents = [1]
-        for factor in factors:
-            if self.chance(0.5) and len(extents) < 5:
-                extents.append(factor)
-            else:
-                extents[-1] *= factor
-        if 0 not in extents and self.chance(0.3):
-            extents[self.rng.integers(len(extents))] = -1
-        return tuple(extents)
-
-    # ---- Bookkeeping ----
-
-    def store(self, values):
-        name = f"data{len(self.data)}"
-        self.data[name] = values
-        return name
-
-    def define(self, source, values):
-        name, self.count = f"v{self.count}", self.count + 1
-        if np.ndim(values) == 0:  # A scalar could not be written to.
-            source = f"jf.asarray({source})"
-        self.pool[name] = values = np.asarray(values)
-        self.lines.append(f"{name} = {source}  # {values.dtype}{list(values.shape)}")
-        return name
-
-    def value(self, operand):
-        return self.pool[operand] if isinstance(operand, str) else operand
-
-    def subscripts(self, key):
-        return tuple(self.pool[item].copy() if isinstance(item, str) else item for item in key)
-
-    def define_copy(self, source, values):
-        if values.size <= LARGEST_SIZE:
-            self.define(source, np.array(values, order="C"))
-
-    def target(self):
-        """Source for a writable array or for a view of one, and its values; or None twice."""
-        source = self.pick(real=False)
-        values = self.pool[source]
-        if not values.flags.writeable:
-            return None, None
-        if self.chance(0.15):
-            source, values = f"{source}.T", values.T
-        if self.chance(0.15):  # If this makes a copy, the write is lost in both libraries.
-            shape = self.other_shape(values.shape)
-            source, values = f"jf.reshape({source}, {shape})", values.reshape(shape)
-        return source, values
-
-    def written(self):
-        """Arrays that a write may have reached, through a view or directly."""
-        writes = any(line.endswith("# write") for line in self.lines)
-        return [name for name in self.pool if writes and self.chance(0.5)]
-
     # ---- Steps. One that NumPy refuses adds nothing. ----
-
-    def add_input(self, shape):
-        dtype = self.dtype()
-        if self.chance(0.08):
-            return self.define(f"jf.full({shape}, 3, {dtype!r})", np.full(shape, 3, dtype))
-        if self.chance(0.08):
-            source = f"jf.reshape(jf.arange({math.prod(shape)}), {shape})"
-            return self.define(source, np.arange(math.prod(shape)).reshape(shape))
-        values = random_values(self.rng, shape, dtype)
-        if self.chance(0.3):
-            specials = self.rng.choice(special_values(dtype), shape)
-            values = np.where(self.rng.random(shape) < self.choose([0.001, 0.2]), specials, values)
-        if shape and self.chance(0.2):
-            values = np.flip(np.asfortranarray(values), 0)
-            values.flags.writeable = False
-            return self.define(f"jf.asarray({self.store(values)}, copy=False)", values)
-        return self.define(f"jf.asarray({self.store(values)})", values.copy())
 
     def result(self, name, operands):
         values = [self.value(operand) for operand in operands]
@@ -454,6 +264,48 @@ class Program:
                 self.lines.append(
                     f"{name}[{spell(key)}] = {source} + {name}[{spell(second)}]  # write"
                 )
+
+    def statement(self, names, shape):
+        """A line of a time step over arrays of one shape and dtype. NumPy can run it as it is."""
+        target, first, second = (self.choose(names) for _ in range(3))
+        counts = [max(self.choose([n, n, n - 1, n - 2, n - 2, 1]), 1) for n in shape]
+        key, near, far = (spell(tuple(map(self.window, shape, counts))) for _ in range(3))
+        axis, shift = int(self.rng.integers(len(shape))), self.choose([1, -1, 2])
+        edge, inner = (
+            spell((slice(None),) * axis + (k % shape[axis],)) for k in (shift - 1, shift)
+        )
+        return self.choose(
+            [
+                f"{target}[{key}] = {first}[{near}] + {second}[{far}] - {target}[{key}]",
+                f"{target}[{key}] += {first}[{near}] - {second}[{far}]",
+                f"{target}[{key}] = +{first}[{near}]",
+                f"{target}[{key}] = 1",
+                f"{target}[{edge}] = {first}[{inner}]",
+                f"{target}[{edge}] = xp.roll({first}[{edge}], {shift})" if shape[1:] else "pass",
+                f"{target}[...] = xp.roll({first}, {shift}, {axis}) - {second}",
+                f"{target}[{first} > 3] = 0",
+                f"{target} -= xp.max({first} > 0, axis={axis}, keepdims=True)",
+                f"{target}, {first} = {first}, {target}",
+            ]
+        )
+
+    def simulate(self):
+        """A loop that steps a few arrays in time."""
+        name = self.pick()
+        values = self.pool[name]
+        if not values.ndim or not values.size or values.dtype.kind == "b":
+            return
+        names = [name] if values.flags.writeable else []
+        while len(names) < self.choose([1, 2, 3]):
+            fresh = random_values(self.rng, values.shape, values.dtype)
+            names.append(self.define(f"jf.asarray({self.store(fresh)})", fresh.copy()))
+        body = [self.statement(names, values.shape) for _ in range(self.rng.integers(1, 6))]
+        steps = self.choose([1, 2, 3, 8, 40 if values.size < 20_000 else 4])
+        loop = "\n    ".join([f"for _ in range({steps}):", *body])
+        with np.errstate(all="ignore"):
+            exec(loop, {"xp": np}, self.pool)
+        del self.pool["_"]
+        self.lines.append(f"{loop.replace('xp.', 'jf.')}  # write")
 
     def write_picked(self):
         name, values = self.target()
