@@ -80,9 +80,15 @@ static void list_chunk(void *context, int64_t chunk, int thread) {
     int64_t *positions = job->coordinates + (job->mask->rank - 1) * total;
     int64_t at = chunk * CHUNK, end = lesser(at + CHUNK, job->size);
     int64_t next = job->starts[chunk], stop = job->starts[chunk + 1];
-    for (; at + GROUP <= end && next < stop; at += GROUP)
-        for (uint64_t bits = true_bits(mask + at); bits && next < stop; bits &= bits - 1)
-            positions[next++] = at + __builtin_ctzll(bits);
+    for (; at + GROUP <= end && next < stop; at += GROUP) {
+        uint64_t bits = true_bits(mask + at);
+        if (bits == UINT64_MAX && next + GROUP <= stop)
+            for (int k = 0; k < GROUP; k++)
+                positions[next++] = at + k;
+        else
+            for (; bits && next < stop; bits &= bits - 1)
+                positions[next++] = at + __builtin_ctzll(bits);
+    }
     for (; at < end && next < stop; at++)
         if (mask[at])
             positions[next++] = at;

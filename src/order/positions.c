@@ -2,12 +2,18 @@
  * many leading bits of its key as fit, and below them its position. Where the bits left out could
  * matter, each run of items that tie is sorted again, in the same way, within its narrower range. A
  * round settles all the bits that fit, so there are few. */
+#include <string.h>
+
 #include "base/numbers.h"
 #include "order/rows.h"
 #include "runtime/threads.h"
 
 enum {
-    MAX_STRETCHES = 256
+    STRETCHES_PER_THREAD = 8,
+    MAX_STRETCHES = 256,
+    MAX_TALLIES = 2048, /* and the least length of a stretch */
+    BATCH = 512,
+    LOOKAHEAD = 48,
 };
 
 typedef struct ranking {
@@ -42,8 +48,10 @@ static void unpack(const ranking *job, int64_t *items, int64_t count);
 static void break_ties(ranking job, int64_t *run, int64_t count) {
     const int64_t *keys = job.keys + job.next_word * job.pitch;
     key_survey found = survey_of(keys[run[0]]);
-    for (int64_t i = 1; i < count; i++)
+    for (int64_t i = 1; i < count; i++) {
+        __builtin_prefetch(keys + run[lesser(i + LOOKAHEAD, count - 1)]);
         found = merged(found, survey_of(keys[run[i]]));
+    }
     if (found.rising && job.next_word + 1 == job.order->words)
         return;
     choose_format(&job, found, job.next_word);
@@ -72,41 +80,6 @@ static void unpack(const ranking *job, int64_t *items, int64_t count) {
     }
 }
 
-/* A row is cut into a stretch for each task. */
-typedef struct shared_ranking {
-    ranking row;
-    int64_t starts[MAX_STRETCHES + 1];
-    key_survey surveys[MAX_STRETCHES];
-} shared_ranking;
-
-static void survey_stretch(void *context, int64_t task, int thread) {
-    (void)thread;
-    shared_ranking *job = context;
-    job->surveys[task] = job->row.order->loops->survey(job->row.keys + job->starts[task],
-                                                       job->starts[task + 1] - job->starts[task]);
-}
-
-static void pack_stretch(void *context, int64_t task, int thread) {
-    (void)thread;
-    const shared_ranking *job = context;
-    job->row.order->loops->pack(job->row.keys, job->starts[task], job->starts[task + 1],
-                                job->row.format, job->row.items);
-}
-
-static void unpack_stretch(void *context, int64_t task, int thread) {
-    (void)thread;
-    const shared_ranking *job = context;
-    unpack(&job->row, job->row.items + job->starts[task],
-           job->starts[task + 1] - job->starts[task]);
-}
-
-static void for_stretches(shared_ranking *job, int count, int threads, task_function *function) {
-    if (count == 1)
-        function(job, 0, 0);
-    else
-        threads_run(threads, count, function, job);
-}
-
 /* The first of the sorted items that ties with the one at `index`. */
 static int64_t start_of_tie(const ranking *job, int64_t index) {
     int bits = job->format.position_bits;
@@ -121,48 +94,167 @@ static int64_t start_of_tie(const ranking *job, int64_t index) {
     return index;
 }
 
-static void rank_row(shared_ranking *job, int64_t length, int threads) {
-    ranking *row = &job->row;
-    int count = threads == 1 ? 1 : (int)lesser(divide_up(length, PIECE), MAX_STRETCHES);
-    job->starts[0] = 0;
-    for (int k = 1; k < count; k++)
-        job->starts[k] = length / count * k;
-    job->starts[count] = length;
-
-    for_stretches(job, count, threads, survey_stretch);
-    key_survey found = job->surveys[0];
-    for (int k = 1; k < count; k++)
-        found = merged(found, job->surveys[k]);
-    if (found.rising && row->order->words == 1) {
-        for (int64_t i = 0; i < length; i++)
-            row->items[i] = i;
-        return;
-    }
-    choose_format(row, found, 0);
-    for_stretches(job, count, threads, pack_stretch);
-    if (!found.rising)
-        sort_keys(row->order, true, row->items, length, threads);
-    for (int k = 1; k < count && row->next_word < row->order->words; k++)
-        job->starts[k] = start_of_tie(row, job->starts[k]);
-    for_stretches(job, count, threads, unpack_stretch);
+static void count_up(int64_t *positions, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++)
+        positions[i] = i;
 }
 
-static void encode_piece(void *context, int64_t begin, int64_t end) {
-    const rows *job = context;
-    encode_wide(job->order, job->elements + begin * job->order->size, end - begin,
-                (int64_t *)job->scratch + begin, job->count * job->length);
+static void rank_short_rows(const rows *job, ranking row) {
+    const key_loops *loops = job->order->loops;
+    encode_wide(job->order, job->elements, row.pitch, job->scratch, row.pitch);
+    for (int64_t k = 0; k < job->count; k++) {
+        key_survey found = loops->survey(row.keys, job->length);
+        if (found.rising && job->order->words == 1) {
+            count_up(row.items, 0, job->length);
+        } else {
+            choose_format(&row, found, 0);
+            loops->pack(row.keys, 0, job->length, row.format, row.items);
+            sort_keys(job->order, true, row.items, job->length, 1);
+            unpack(&row, row.items, job->length);
+        }
+        row.keys += job->length;
+        row.items += job->length;
+    }
+}
+
+/* A long row is cut into stretches, and each step is a task for each of them. */
+typedef struct long_row {
+    const rows *job;
+    ranking row;
+    int count;
+    int64_t starts[MAX_STRETCHES + 1];
+    key_survey surveys[MAX_STRETCHES];
+
+    /* For each stretch and each value, how often it occurs, and later where it goes next. */
+    int64_t (*tallies)[MAX_TALLIES];
+} long_row;
+
+typedef void stretch_function(long_row *state, int stretch, int64_t begin, int64_t end);
+
+typedef struct step {
+    long_row *state;
+    stretch_function *function;
+} step;
+
+static void run_stretch(void *context, int64_t task, int thread) {
+    (void)thread;
+    const step *job = context;
+    job->function(job->state, (int)task, job->state->starts[task], job->state->starts[task + 1]);
+}
+
+static void for_stretches(long_row *state, stretch_function *function) {
+    threads_run(state->job->threads, state->count, run_stretch, &(step){state, function});
+}
+
+/* Keys are cheaper to make again than to bring back from memory, so they are made in batches. */
+static int64_t read_keys(const long_row *state, int64_t begin, int64_t end, int64_t *keys) {
+    const ordering *order = state->job->order;
+    int64_t count = lesser(end - begin, BATCH);
+    encode_wide(order, state->job->elements + begin * order->size, count, keys, BATCH);
+    return count;
+}
+
+static void survey_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    int64_t keys[2 * BATCH];
+    for (int64_t at = begin; at < end; at += BATCH) {
+        key_survey found = state->job->order->loops->survey(keys, read_keys(state, at, end, keys));
+        state->surveys[stretch] = at == begin ? found : merged(state->surveys[stretch], found);
+    }
+}
+
+static void count_up_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    (void)stretch;
+    count_up(state->row.items, begin, end);
+}
+
+static void tally_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    int64_t keys[2 * BATCH], *tallies = state->tallies[stretch];
+    item_format format = state->row.format;
+    memset(tallies, 0, sizeof *state->tallies);
+    for (int64_t at = begin; at < end; at += BATCH)
+        for (int64_t i = 0, count = read_keys(state, at, end, keys); i < count; i++)
+            tallies[item_of(format, keys[i], 0)]++;
+}
+
+static void place_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    int64_t keys[2 * BATCH], *places = state->tallies[stretch], *positions = state->row.items;
+    item_format format = state->row.format;
+    for (int64_t at = begin; at < end; at += BATCH)
+        for (int64_t i = 0, count = read_keys(state, at, end, keys); i < count; i++) {
+            int64_t *place = positions + places[item_of(format, keys[i], 0)]++;
+            __builtin_prefetch(place + 8, 1);
+            *place = at + i;
+        }
+}
+
+/* A counting sort, if the keys can take only a few values. Its tallies lie in the scratch. */
+static bool rank_by_counting(long_row *state, key_survey found) {
+    item_format format = {found.low, __builtin_ctzll(found.bits | (uint64_t)1 << 63), 0};
+    if ((uint64_t)item_of(format, found.high, 0) >= MAX_TALLIES || state->job->order->words > 1)
+        return false;
+    state->row.format = format;
+    state->tallies = state->job->scratch;
+    for_stretches(state, tally_stretch);
+    int64_t place = 0;
+    for (int64_t value = 0; value <= item_of(format, found.high, 0); value++)
+        for (int k = 0; k < state->count; k++) {
+            int64_t tally = state->tallies[k][value];
+            state->tallies[k][value] = place;
+            place += tally;
+        }
+    for_stretches(state, place_stretch);
+    return true;
+}
+
+/* The keys are stored only if ties will need them. */
+static void pack_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    (void)stretch;
+    const ranking *row = &state->row;
+    int64_t *keys = row->next_word < row->order->words ? state->job->scratch : row->items;
+    for (int64_t at = begin; at < end; at += BATCH) {
+        int64_t count = lesser(end - at, BATCH);
+        encode_wide(row->order, state->job->elements + at * row->order->size, count, keys + at,
+                    row->pitch);
+        row->order->loops->pack(keys, at, at + count, row->format, row->items);
+    }
+}
+
+static void unpack_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
+    (void)stretch;
+    unpack(&state->row, state->row.items + begin, end - begin);
+}
+
+static void rank_long_row(const rows *job, ranking row) {
+    int64_t most = lesser((int64_t)job->threads * STRETCHES_PER_THREAD, MAX_STRETCHES);
+    long_row state = {job, row, .count = (int)lesser(job->length / MAX_TALLIES, most)};
+    for (int k = 1; k < state.count; k++)
+        state.starts[k] = job->length / state.count * k;
+    state.starts[state.count] = job->length;
+
+    for_stretches(&state, survey_stretch);
+    key_survey found = state.surveys[0];
+    for (int k = 1; k < state.count; k++)
+        found = merged(found, state.surveys[k]);
+    if (found.rising && job->order->words == 1) {
+        for_stretches(&state, count_up_stretch);
+    } else if (!rank_by_counting(&state, found)) {
+        choose_format(&state.row, found, 0);
+        for_stretches(&state, pack_stretch);
+        sort_keys(job->order, true, row.items, job->length, job->threads);
+        for (int k = 1; k < state.count; k++)
+            state.starts[k] = start_of_tie(&state.row, state.starts[k]);
+        for_stretches(&state, unpack_stretch);
+    }
 }
 
 void sort_positions(const rows *job) {
-    int64_t total = job->count * job->length;
-    for_pieces(job->threads, total, encode_piece, (void *)job);
-    shared_ranking shared;
-    for (int64_t at = 0; at < total; at += job->length) {
-        shared.row = (ranking){.order = job->order,
-                               .keys = (const int64_t *)job->scratch + at,
-                               .pitch = total,
-                               .items = (int64_t *)job->results + at,
-                               .format.position_bits = bit_width(job->length)};
-        rank_row(&shared, job->length, job->threads);
-    }
+    ranking first = {.order = job->order,
+                     .keys = job->scratch,
+                     .pitch = job->count * job->length,
+                     .items = (int64_t *)job->results,
+                     .format.position_bits = bit_width(job->length)};
+    if (job->count == 1 && job->length >= MAX_TALLIES)
+        rank_long_row(job, first);
+    else
+        rank_short_rows(job, first);
 }

@@ -13,16 +13,15 @@ enum {
     TASK_ELEMENTS = 1 << 14,
     MIN_TILE_COLUMNS = 64,
     MAX_TILE_COLUMNS = 2048, /* so that the previous row is still in the cache */
-    NARROW = 4,              /* fewer columns than this run one by one, */
-    NARROW_ROWS = 1024,      /* this many rows at a time */
 };
 
-/* Some columns of a matrix whose rows lie `pitch` elements apart. */
-typedef struct sheet {
+/* Some columns of some consecutive matrices, whose rows lie `pitch` elements apart. */
+typedef struct sheets {
     const char *from;
     char *to;
-    int64_t rows, columns, pitch;
-} sheet;
+    int64_t count, rows, columns, pitch;
+    int64_t to_step; /* elements from one result to the next */
+} sheets;
 
 /* Halves are scanned as floats that are rounded after each step. Adding a power of two pushes the
  * bits that float16 lacks off the end. */
@@ -54,31 +53,27 @@ typedef struct complex128 {
     double re, im;
 } complex128;
 
-/* Defines a scan of a sheet, given a step from the total so far, `a`, and an element, `b`. */
+/* Defines a scan of sheets, given a step from the total so far, `a`, and an element, `b`. */
 #define SCAN(name, type, ...)                                                                      \
     static inline type name##_step(type a, const char *element) {                                  \
         type b;                                                                                    \
         memcpy(&b, element, sizeof b);                                                             \
         return __VA_ARGS__;                                                                        \
     }                                                                                              \
-    static void name(sheet s) {                                                                    \
-        type *to = (type *)s.to;                                                                   \
-        int64_t end = s.rows * s.pitch;                                                            \
-        if (s.columns >= NARROW) {                                                                 \
-            memcpy(to, s.from, s.columns * sizeof *to);                                            \
-            for (int64_t row = s.pitch; row < end; row += s.pitch)                                 \
-                for (int64_t i = row; i < row + s.columns; i++)                                    \
-                    to[i] = name##_step(to[i - s.pitch], s.from + i * sizeof *to);                 \
-            return;                                                                                \
-        }                                                                                          \
-        for (int64_t row = 0; row < end; row += NARROW_ROWS * s.pitch)                             \
-            for (int64_t first = row; first < row + s.columns; first++) {                          \
-                if (row == 0)                                                                      \
-                    memcpy(to + first, s.from + first * sizeof *to, sizeof *to);                   \
-                int64_t i = row ? first : first + s.pitch;                                         \
-                int64_t stop = lesser(row + NARROW_ROWS * s.pitch, end);                           \
-                for (type total = to[i - s.pitch]; i < stop; i += s.pitch)                         \
-                    to[i] = total = name##_step(total, s.from + i * sizeof *to);                   \
+    static void name(sheets s) {                                                                   \
+        const int64_t end = s.rows * s.pitch, size = sizeof(type);                                 \
+        type *to = (type *)s.to, total;                                                            \
+        for (; s.count--; s.from += end * size, to += s.to_step)                                   \
+            if (s.pitch == 1) {                                                                    \
+                memcpy(&total, s.from, size);                                                      \
+                to[0] = total;                                                                     \
+                for (int64_t i = 1; i < end; i++)                                                  \
+                    to[i] = total = name##_step(total, s.from + i * size);                         \
+            } else {                                                                               \
+                memcpy(to, s.from, s.columns *size);                                               \
+                for (int64_t row = s.pitch; row < end; row += s.pitch)                             \
+                    for (int64_t i = row; i < row + s.columns; i++)                                \
+                        to[i] = name##_step(to[i - s.pitch], s.from + i * size);                   \
             }                                                                                      \
     }
 
@@ -99,7 +94,7 @@ COMPLEX_SCANS(complex64)
 COMPLEX_SCANS(complex128)
 
 static const struct {
-    void (*scans[2])(sheet s); /* the sum and the product */
+    void (*scans[2])(sheets s); /* the sum and the product */
     union {
         uint64_t integer;
         complex64 narrow;
@@ -125,7 +120,7 @@ enum {
 
 /* The array is a stack of matrices, with the axis down their columns. */
 typedef struct scanning {
-    void (*scan)(sheet s);
+    void (*scan)(sheets s);
     const routine_array *arrays;
     const void *initial; /* NULL unless it is included */
     int64_t matrices, rows, columns;
@@ -139,17 +134,17 @@ static void scan_tile(void *context, int64_t task, int thread) {
     int64_t first = task / job->tiles * job->task_matrices;
     int64_t column = task % job->tiles * job->tile_columns;
     int64_t columns = lesser(job->tile_columns, job->columns - column);
-    int64_t end = lesser(first + job->task_matrices, job->matrices);
-    for (int64_t matrix = first; matrix < end; matrix++) {
-        int64_t at = (matrix * job->rows * job->columns + column) * size;
-        char *to = job->arrays[1].data + at;
-        if (job->initial) {
-            copy_strided(to + matrix * job->columns * size, size, job->initial, 0, columns, size);
-            to += (matrix + 1) * job->columns * size;
-        }
-        if (job->rows)
-            job->scan((sheet){job->arrays[0].data + at, to, job->rows, columns, job->columns});
+    int64_t count = lesser(job->task_matrices, job->matrices - first);
+    int64_t to_step = (job->rows + (job->initial != NULL)) * job->columns;
+    char *to = job->arrays[1].data + (first * to_step + column) * size;
+    if (job->initial) {
+        for (int64_t k = 0; k < columns; k++)
+            copy_strided(to + k * size, to_step * size, job->initial, 0, count, size);
+        to += job->columns * size;
     }
+    if (job->rows)
+        job->scan((sheets){job->arrays[0].data + (first * job->rows * job->columns + column) * size,
+                           to, count, job->rows, columns, job->columns, to_step});
 }
 
 static jf_status run_scan(const routine_array *arrays, const int64_t *arguments) {

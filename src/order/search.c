@@ -82,16 +82,28 @@ static void advance(const searching *job, const batch *values, const batch *met,
     }
 }
 
-/* Whatever the vector holds, each place ends between 0 and its length. */
-static void search(const searching *job, const batch *values, int64_t *places) {
+/* Whatever the vector holds, each place ends between `first` and `last`. */
+static void search_between(const searching *job, const batch *values, int64_t first, int64_t last,
+                           int64_t *places) {
     batch met;
-    memset(places, 0, values->count * sizeof *places);
-    for (int64_t left = job->length; left;) {
+    for (int64_t i = 0; i < values->count; i++)
+        places[i] = first;
+    for (int64_t left = last - first; left > 0;) {
         int64_t step = greater(left / 2, 1);
         probe(job, places, step - 1, values->count, &met);
         advance(job, values, &met, step, places);
         left -= step;
     }
+}
+
+/* Values that come in order lie close together, so the batch's ends are sought first. */
+static void search(const searching *job, const batch *values, int64_t *places) {
+    const int64_t *keys = values->keys[0];
+    int64_t bounds[2] = {0, job->length};
+    if (job->order.words == 1 && values->count == BATCH &&
+        job->order.loops->rising[true](keys, BATCH))
+        search_between(job, &(batch){2, {{keys[0], keys[BATCH - 1]}}}, 0, job->length, bounds);
+    search_between(job, values, bounds[0], bounds[1], places);
 }
 
 static void search_piece(void *context, int64_t begin, int64_t end) {

@@ -34,7 +34,7 @@ static jf_status unique(jf_var x, jf_var *const *wanted, jf_var *results) {
     TRY(jf_nonzero(edges, &bounds));
     jf_var starts = without_last(bounds);
 
-    *results++ = jf_take(sorted, starts, 0);
+    *results++ = jf_size(starts) == facts.size ? sorted : jf_take(sorted, starts, 0);
     if (wanted[INDICES])
         *results++ = jf_take(order, starts, 0);
     if (wanted[INVERSE]) {

@@ -69,6 +69,15 @@ def test_keys_that_differ_only_in_bits_that_do_not_fit_beside_a_position():
         check_sorts((host >> 2).view(np.float64) + 1j * rng.integers(0, 3, count))
 
 
+@pytest.mark.parametrize("values", [2, 2048, 2049])
+def test_keys_that_take_few_values(values):
+    jf.set_option("threads", 3)
+    for length in (2047, 2048, 4097, 70001):
+        steps = np.random.default_rng(3).permutation(length) % values - values // 2
+        for host in (steps, steps << 53, steps.astype(np.int16), 1.5 + steps * 2.0**-20):
+            check_sorts(host, descending=length == 4097)
+
+
 def test_pieces_that_are_each_in_order():
     check_sorts(np.tile(np.arange(8192), 3))
     check_sorts(np.tile(np.arange(8192, dtype=np.float32), 16))
