@@ -36,8 +36,10 @@ class Case(NamedTuple):
 
 
 def values(size: int, dtype: str, pattern: str = "uniform") -> Host:
-    if pattern == "16 distinct":
+    if pattern == "0 to 15":
         return rng.integers(0, 16, size).astype(dtype)
+    if pattern == "16 distinct":
+        return rng.choice(values(16, dtype), size)
     if pattern == "equal":
         return np.ones(size, dtype)
     drawn = rng.standard_normal(size) / 8 if pattern == "normal" else rng.uniform(-1, 1, size)
@@ -87,7 +89,7 @@ def sorts(name: str, size: int) -> Iterator[Case]:
 
     stable = partial(op, kind="stable") if name == "argsort" else op
     for dtype in DTYPES:
-        for pattern in ("uniform", "normal", "sorted", "16 distinct", "equal"):
+        for pattern in ("uniform", "normal", "sorted", "0 to 15", "16 distinct", "equal"):
             yield Case(f"{dtype}, {pattern}", op, [values(size, dtype, pattern)], stable)
     for length in (4, 20, 1000):
         x = in_rows(values(size, "float32"), length)

@@ -1,4 +1,4 @@
 routine_templates += {
   'order/keys.jf': files('coding.jf', 'keys.jf'),
-  'order/sort.jf': files('lanes.jf', 'network.jf', 'quicksort.jf', 'sort.jf'),
+  'order/sort.jf': files('lanes.jf', 'network.jf', 'place.jf', 'quicksort.jf', 'sort.jf'),
 }

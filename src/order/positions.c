@@ -2,18 +2,12 @@
  * many leading bits of its key as fit, and below them its position. Where the bits left out could
  * matter, each run of items that tie is sorted again, in the same way, within its narrower range. A
  * round settles all the bits that fit, so there are few. */
-#include <string.h>
-
 #include "base/numbers.h"
 #include "order/rows.h"
 #include "runtime/threads.h"
 
 enum {
-    STRETCHES_PER_THREAD = 8,
-    MAX_STRETCHES = 256,
-    MAX_TALLIES = 2048, /* and the least length of a stretch */
-    BATCH = 512,
-    LOOKAHEAD = 48,
+    LOOKAHEAD = 48
 };
 
 typedef struct ranking {
@@ -117,16 +111,12 @@ static void rank_short_rows(const rows *job, ranking row) {
     }
 }
 
-/* A long row is cut into stretches, and each step is a task for each of them. */
 typedef struct long_row {
     const rows *job;
     ranking row;
     int count;
     int64_t starts[MAX_STRETCHES + 1];
     key_survey surveys[MAX_STRETCHES];
-
-    /* For each stretch and each value, how often it occurs, and later where it goes next. */
-    int64_t (*tallies)[MAX_TALLIES];
 } long_row;
 
 typedef void stretch_function(long_row *state, int stretch, int64_t begin, int64_t end);
@@ -146,18 +136,11 @@ static void for_stretches(long_row *state, stretch_function *function) {
     threads_run(state->job->threads, state->count, run_stretch, &(step){state, function});
 }
 
-/* Keys are cheaper to make again than to bring back from memory, so they are made in batches. */
-static int64_t read_keys(const long_row *state, int64_t begin, int64_t end, int64_t *keys) {
-    const ordering *order = state->job->order;
-    int64_t count = lesser(end - begin, BATCH);
-    encode_wide(order, state->job->elements + begin * order->size, count, keys, BATCH);
-    return count;
-}
-
 static void survey_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
-    int64_t keys[2 * BATCH];
-    for (int64_t at = begin; at < end; at += BATCH) {
-        key_survey found = state->job->order->loops->survey(keys, read_keys(state, at, end, keys));
+    int64_t keys[2 * KEY_BATCH];
+    for (int64_t at = begin; at < end; at += KEY_BATCH) {
+        key_survey found =
+            state->job->order->loops->survey(keys, read_keys(state->job, at, end, keys));
         state->surveys[stretch] = at == begin ? found : merged(state->surveys[stretch], found);
     }
 }
@@ -167,52 +150,13 @@ static void count_up_stretch(long_row *state, int stretch, int64_t begin, int64_
     count_up(state->row.items, begin, end);
 }
 
-static void tally_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
-    int64_t keys[2 * BATCH], *tallies = state->tallies[stretch];
-    item_format format = state->row.format;
-    memset(tallies, 0, sizeof *state->tallies);
-    for (int64_t at = begin; at < end; at += BATCH)
-        for (int64_t i = 0, count = read_keys(state, at, end, keys); i < count; i++)
-            tallies[item_of(format, keys[i], 0)]++;
-}
-
-static void place_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
-    int64_t keys[2 * BATCH], *places = state->tallies[stretch], *positions = state->row.items;
-    item_format format = state->row.format;
-    for (int64_t at = begin; at < end; at += BATCH)
-        for (int64_t i = 0, count = read_keys(state, at, end, keys); i < count; i++) {
-            int64_t *place = positions + places[item_of(format, keys[i], 0)]++;
-            __builtin_prefetch(place + 8, 1);
-            *place = at + i;
-        }
-}
-
-/* A counting sort, if the keys can take only a few values. Its tallies lie in the scratch. */
-static bool rank_by_counting(long_row *state, key_survey found) {
-    item_format format = {found.low, __builtin_ctzll(found.bits | (uint64_t)1 << 63), 0};
-    if ((uint64_t)item_of(format, found.high, 0) >= MAX_TALLIES || state->job->order->words > 1)
-        return false;
-    state->row.format = format;
-    state->tallies = state->job->scratch;
-    for_stretches(state, tally_stretch);
-    int64_t place = 0;
-    for (int64_t value = 0; value <= item_of(format, found.high, 0); value++)
-        for (int k = 0; k < state->count; k++) {
-            int64_t tally = state->tallies[k][value];
-            state->tallies[k][value] = place;
-            place += tally;
-        }
-    for_stretches(state, place_stretch);
-    return true;
-}
-
 /* The keys are stored only if ties will need them. */
 static void pack_stretch(long_row *state, int stretch, int64_t begin, int64_t end) {
     (void)stretch;
     const ranking *row = &state->row;
     int64_t *keys = row->next_word < row->order->words ? state->job->scratch : row->items;
-    for (int64_t at = begin; at < end; at += BATCH) {
-        int64_t count = lesser(end - at, BATCH);
+    for (int64_t at = begin; at < end; at += KEY_BATCH) {
+        int64_t count = lesser(end - at, KEY_BATCH);
         encode_wide(row->order, state->job->elements + at * row->order->size, count, keys + at,
                     row->pitch);
         row->order->loops->pack(keys, at, at + count, row->format, row->items);
@@ -225,11 +169,9 @@ static void unpack_stretch(long_row *state, int stretch, int64_t begin, int64_t 
 }
 
 static void rank_long_row(const rows *job, ranking row) {
-    int64_t most = lesser((int64_t)job->threads * STRETCHES_PER_THREAD, MAX_STRETCHES);
-    long_row state = {job, row, .count = (int)lesser(job->length / MAX_TALLIES, most)};
-    for (int k = 1; k < state.count; k++)
-        state.starts[k] = job->length / state.count * k;
-    state.starts[state.count] = job->length;
+    long_row state = {job, row, .count = stretch_count(job)};
+    for (int k = 0; k <= state.count; k++)
+        state.starts[k] = stretch_start(job, k);
 
     for_stretches(&state, survey_stretch);
     key_survey found = state.surveys[0];
@@ -237,7 +179,7 @@ static void rank_long_row(const rows *job, ranking row) {
         found = merged(found, state.surveys[k]);
     if (found.rising && job->order->words == 1) {
         for_stretches(&state, count_up_stretch);
-    } else if (!rank_by_counting(&state, found)) {
+    } else if (!count_positions(job, found)) {
         choose_format(&state.row, found, 0);
         for_stretches(&state, pack_stretch);
         sort_keys(job->order, true, row.items, job->length, job->threads);
@@ -253,7 +195,7 @@ void sort_positions(const rows *job) {
                      .pitch = job->count * job->length,
                      .items = (int64_t *)job->results,
                      .format.position_bits = bit_width(job->length)};
-    if (job->count == 1 && job->length >= MAX_TALLIES)
+    if (job->count == 1 && job->length >= LONG_ROW)
         rank_long_row(job, first);
     else
         rank_short_rows(job, first);

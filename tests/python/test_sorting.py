@@ -78,6 +78,16 @@ def test_keys_that_take_few_values(values):
             check_sorts(host, descending=length == 4097)
 
 
+@pytest.mark.parametrize("values", [3, 64, 65])
+def test_few_scattered_values_and_one_that_a_sample_misses(values):
+    rng = np.random.default_rng(4)
+    host = rng.choice(rng.standard_normal(values), 70001)
+    check_sorts(host)
+    for place in (1, 70000):
+        host[place] = np.nextafter(host[0], 9)
+        check_sorts(host)
+
+
 def test_pieces_that_are_each_in_order():
     check_sorts(np.tile(np.arange(8192), 3))
     check_sorts(np.tile(np.arange(8192, dtype=np.float32), 16))
