@@ -250,6 +250,7 @@ jf_var contract(int count, term *terms, const labels *output, jf_dtype dtype) {
         c.extents[label] = 1;
     count_uses(&c, output, 1);
     bool empty = false;
+    bool only_permutes = count == 1 && output->count && set_of(&terms->axes) == set_of(output);
     for (term *t = terms; t < terms + count; t++) {
         CHECK_OR_REFUSE(measure(&c, t));
         take_diagonals(t);
@@ -273,6 +274,10 @@ jf_var contract(int count, term *terms, const labels *output, jf_dtype dtype) {
     }
     while (c.count > 1)
         CHECK_OR_REFUSE(join_best_pair(&c));
+
+    /* A sum over axes of extent 1 is still a view, and must not see later writes. */
+    if (!only_permutes)
+        terms->array = jf_copy(terms->array);
     labels order = labels_within(output, set_of(&terms->axes));
     return in_dtype(shaped_as(&c, in_order(terms, &order), output), dtype);
 }

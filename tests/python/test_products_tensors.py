@@ -94,6 +94,13 @@ def test_a_permuting_einsum_is_a_view_and_a_product_is_not():
     assert_equal(x, np.array([[0.0, 0, 1], [0, 0, 0]]))
 
 
+def test_a_sum_of_one_element_is_not_a_view():
+    x = jf.ones((1, 1))
+    sums = [jf.einsum("ij->i", x), jf.einsum("ii", x), jf.einsum("", x[0, 0, ...])]
+    x[...] = 5
+    assert [float(jf.sum(each)) for each in sums] == [1, 1, 1]
+
+
 def test_a_dot_product_fuses():
     x = jf.asarray(whole((50, 40), "float32"))
     for product in jf.vecdot(x + 1, x * 2), jf.einsum("ij,ij", x - 1, x), jf.dot(x * x, x[0]):
