@@ -289,9 +289,35 @@ class Program(Choices):
             ]
         )
 
+    def plane_statement(self, names, shape):
+        """The same, for planes across the shortest axis, which the graph tracks one by one."""
+        target, first, second = (self.choose(names) for _ in range(3))
+        count = min(shape)
+        across = ":, " * shape.index(count)
+        i, j, k = (across + str(self.rng.integers(count)) for _ in range(3))
+        each, other = f"{across}k", f"{across}(k + {self.choose([0, 1, -1])}) % {count}"
+        loop = f"for k in range({count})[{self.choose([':', '::-1', '1:', '::2'])}]: "
+        return self.choose(
+            [
+                f"{target}[{i}] = {first}[{j}] - {second}[{k}]",
+                f"{target}[{i}] += {first}[{j}][::-1]",
+                f"{target}[{i}][1:] = {first}[{j}][:1]",
+                f"{target}[{i}][{first}[{j}] > 3] = 0",
+                f"{target}[{across}:2] = {first}[{across}-2:] + 1",
+                f"{loop}{target}[{each}] = xp.roll({first}[{other}], k, -1)",
+                f"{loop}{target}[{each}] = {first}[{other}] + {second}[{j}]",
+                f"{loop}{target}[{each}] = k",
+            ]
+        )
+
+    def planes(self):
+        shape = list(self.choose([(1024,), (1031,), (32, 33), (2, 600), (5, 16, 20)]))
+        shape.insert(self.rng.integers(len(shape) + 1), self.choose([2, 2, 3, 4, 9]))
+        return self.add_input(tuple(shape))
+
     def simulate(self):
         """A loop that steps a few arrays in time."""
-        name = self.pick()
+        name = self.planes() if self.chance(0.3) else self.pick()
         values = self.pool[name]
         if not values.ndim or not values.size or values.dtype.kind == "b":
             return
@@ -299,12 +325,16 @@ class Program(Choices):
         while len(names) < self.choose([1, 2, 3]):
             fresh = random_values(self.rng, values.shape, values.dtype)
             names.append(self.define(f"jf.asarray({self.store(fresh)})", fresh.copy()))
-        body = [self.statement(names, values.shape) for _ in range(self.rng.integers(1, 6))]
+        kinds = [self.statement] + [self.plane_statement] * 2 * (
+            values.ndim > 1 and min(values.shape) < 10
+        )
+        body = [self.choose(kinds)(names, values.shape) for _ in range(self.rng.integers(1, 6))]
         steps = self.choose([1, 2, 3, 8, 40 if values.size < 20_000 else 4])
         loop = "\n    ".join([f"for _ in range({steps}):", *body])
         with np.errstate(all="ignore"):
             exec(loop, {"xp": np}, self.pool)
         del self.pool["_"]
+        self.pool.pop("k", None)
         self.lines.append(f"{loop.replace('xp.', 'jf.')}  # write")
 
     def write_picked(self):
