@@ -73,7 +73,9 @@ def _weak(value: complex) -> Array:
 
 
 def _nests_arrays(value: object) -> bool:
-    while isinstance(value, list | tuple) and value:
+    for _ in range(c.MAX_DIMS):  # A list may hold itself.
+        if not (isinstance(value, list | tuple) and value):
+            break
         value = value[0]
     return isinstance(value, Array) and value.ndim > 0
 

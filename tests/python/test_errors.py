@@ -82,6 +82,8 @@ BAD_CALLS = [
     ("jf.astype(x, 'float128')", TypeError, "float128"),
     ("jf.astype(x, None)", TypeError, "dtype"),
     ("jf.asarray([[1], [2, 3]])", ValueError, "inhomogeneous"),
+    ("loop = []; loop.append(loop); x + loop", ValueError, "dimension"),
+    ("jf.asarray([x, n])", ValueError, r"\(2, 3\).*\(3,?\)"),
     ("jf.asarray([1], copy=False)", ValueError, "copy"),
     ("jf.asarray(np.ones(2), jf.float32, copy=False)", ValueError, "copy"),
     ("jf.asarray(np.ones(2), copy=False)[0] = 2", ValueError, "read-only"),
