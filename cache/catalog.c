@@ -105,7 +105,7 @@ static store_status read_contents(store *cache, catalog_entry *entry) {
     sqlite3_stmt *query;
     STORE_TRY(store_prepare(cache,
                             "SELECT key, source, length(code), " STORE_ROW_IS_INTACT
-                            " FROM kernels LEFT JOIN contents USING (id) WHERE id = ?1",
+                            ", tuning FROM kernels LEFT JOIN contents USING (id) WHERE id = ?1",
                             &query));
     sqlite3_bind_int64(query, 1, entry->id);
     if (sqlite3_step(query) != SQLITE_ROW) {
@@ -116,8 +116,9 @@ static store_status read_contents(store *cache, catalog_entry *entry) {
     entry->source = copy_text(query, 1);
     entry->code_size = sqlite3_column_int64(query, 2);
     entry->intact = sqlite3_column_int(query, 3);
+    entry->tuning = copy_text(query, 4);
     STORE_TRY(store_finish(cache, query));
-    return entry->key && entry->source ? STORE_OK : fail_memory(cache);
+    return entry->key && entry->source && entry->tuning ? STORE_OK : fail_memory(cache);
 }
 
 static store_status pick_rows_and_contents(store *cache, void *context) {
@@ -210,8 +211,8 @@ int64_t catalog_size(const catalog *picked) {
 void catalog_free(catalog *picked) {
     for (size_t i = 0; i < picked->count; i++) {
         const catalog_entry *entry = &picked->entries[i];
-        char *texts[] = {entry->hash,   entry->tier,  entry->compiler, entry->options,
-                         entry->target, entry->build, entry->key,      entry->source};
+        char *texts[] = {entry->hash,  entry->tier, entry->compiler, entry->options, entry->target,
+                         entry->build, entry->key,  entry->source,   entry->tuning};
         for (size_t text = 0; text < sizeof texts / sizeof *texts; text++)
             free(texts[text]);
     }

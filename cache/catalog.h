@@ -28,7 +28,7 @@ typedef struct catalog_entry {
     double created, last_used; /* seconds since 1970 */
 
     /* Filled in by catalog_show() alone. */
-    char *key, *source;
+    char *key, *source, *tuning;
     int64_t code_size;
     bool intact;
 } catalog_entry;

@@ -21,7 +21,7 @@ exit_code complain(const invocation *call, exit_code code, const char *format, .
     fprintf(stderr, "jitcache: %s\n", message);
     if (call->json) {
         fputs("{\"error\": ", stdout);
-        print_json_string(message);
+        write_json_string(stdout, message);
         puts("}");
     }
     return code;
@@ -122,7 +122,7 @@ static void print_tiers(invocation *call) {
             end++;
         if (call->json) {
             fputs(start > 0 ? ", " : "", stdout);
-            print_json_string(first->tier);
+            write_json_string(stdout, first->tier);
             fputs(": {", stdout);
         }
         print_totals(call, first->tier, add_up(rows, start, end));
@@ -142,7 +142,7 @@ exit_code run_stats(invocation *call) {
     totals all = add_up(&call->rows, 0, call->rows.count);
     if (call->json) {
         fputs("{\"path\": ", stdout);
-        print_json_string(path);
+        write_json_string(stdout, path);
         printf(", \"exists\": %s, \"file_size\": %" PRId64 ", \"kernels\": %" PRId64 ", ",
                exists ? "true" : "false", file_size, kernels);
         print_totals(call, "total", all);
@@ -167,7 +167,7 @@ exit_code run_verify(invocation *call) {
     bool sound = status == STORE_OK && damaged->count == 0;
     if (call->json) {
         printf("{\"ok\": %s, \"database\": ", sound ? "true" : "false");
-        print_json_string(status == STORE_OK ? "ok" : store_error(call->cache));
+        write_json_string(stdout, status == STORE_OK ? "ok" : store_error(call->cache));
         printf(", \"rows\": %" PRId64 ", \"damaged\": ", damaged->total_rows);
         print_json_rows(damaged);
         puts("}");

@@ -1,5 +1,5 @@
 store_include = include_directories('.')
-store_sources = files('connection.c', 'files.c', 'schema.c', 'settings.c', 'store.c')
+store_sources = files('connection.c', 'files.c', 'format.c', 'schema.c', 'settings.c', 'store.c')
 catalog_sources = files('catalog.c')
 
 jitcache_program = executable(

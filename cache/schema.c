@@ -20,7 +20,7 @@ static const char *const migrations[] = {
     "CREATE TABLE kernels ("
     "id INTEGER PRIMARY KEY, hash BLOB, tier TEXT, compiler TEXT, options TEXT, target TEXT, "
     "build TEXT, size INTEGER, uses INTEGER, run_nanoseconds INTEGER, created REAL, "
-    "last_used REAL, UNIQUE (hash, tier, compiler, options, target));"
+    "last_used REAL, tuning TEXT, UNIQUE (hash, tier, compiler, options, target));"
     "CREATE INDEX kernels_by_last_use ON kernels (last_used);"
     "CREATE TABLE contents ("
     "id INTEGER PRIMARY KEY, checksum INTEGER, key TEXT, source TEXT, code BLOB);",

@@ -20,6 +20,7 @@ enum {
     PARAMETER_KEY,
     PARAMETER_SOURCE,
     PARAMETER_CODE,
+    PARAMETER_TUNING,
 };
 
 #define WHERE_IDENTITY                                                                             \
@@ -61,6 +62,7 @@ enum {
     COLUMN_OPTIONS,
     COLUMN_TARGET,
     COLUMN_KEY,
+    COLUMN_TUNING,
     COLUMN_BUILD,
     COLUMN_USES,
     COLUMN_RUN_NANOSECONDS,
@@ -94,6 +96,7 @@ static bool copy_row(sqlite3_stmt *query, store_row *row) {
         .code_size = (size_t)sqlite3_column_bytes(query, COLUMN_CODE),
         .uses = sqlite3_column_int64(query, COLUMN_USES),
         .run_nanoseconds = sqlite3_column_int64(query, COLUMN_RUN_NANOSECONDS),
+        .tuning = fields[COLUMN_TUNING],
     };
     return true;
 }
@@ -115,7 +118,7 @@ static store_status find_rows(store *cache, void *context) {
     sqlite3_stmt *query;
     STORE_TRY(store_prepare(
         cache,
-        "SELECT code, tier, compiler, options, target, key, build, uses, run_nanoseconds "
+        "SELECT code, tier, compiler, options, target, key, tuning, build, uses, run_nanoseconds "
         "FROM kernels JOIN contents USING (id) "
         "WHERE hash = ?1 AND key = ?2 AND " STORE_ROW_IS_INTACT " ORDER BY created DESC, id DESC",
         &query));
@@ -237,11 +240,12 @@ static store_status add_usages(store *cache, void *context) {
     const store_usage *usages = all->items;
     sqlite3_stmt *update;
     STORE_TRY(store_prepare(cache,
-                            "UPDATE kernels SET uses = uses + ?6, "
+                            "UPDATE kernels SET uses = uses + ?6, tuning = coalesce(?14, tuning), "
                             "run_nanoseconds = run_nanoseconds + ?7, last_used = ?8" WHERE_IDENTITY,
                             &update));
     for (size_t i = 0; i < all->count; i++) {
         bind_usage(update, &usages[i].identity, usages[i].uses, usages[i].run_nanoseconds);
+        sqlite3_bind_text(update, PARAMETER_TUNING, usages[i].tuning, -1, SQLITE_STATIC);
         if (sqlite3_step(update) != SQLITE_DONE)
             break;
         sqlite3_reset(update);

@@ -54,6 +54,7 @@ typedef struct store_row {
     size_t code_size;
     int64_t uses;
     int64_t run_nanoseconds;
+    const char *tuning; /* in the result of a look-up alone; no checksum covers it */
 } store_row;
 
 typedef struct store_rows {
@@ -66,6 +67,7 @@ typedef struct store_usage {
     store_identity identity;
     int64_t uses;
     int64_t run_nanoseconds;
+    const char *tuning; /* replaces the row's, unless it is NULL */
 } store_usage;
 
 typedef enum store_location {

@@ -49,7 +49,7 @@ subdir('backend')
 core_deps = backend_deps
 
 # The library's areas. Each adds to core_sources, and may add to core_deps.
-foreach area : ['complex', 'compose', 'exchange', 'indexing', 'order', 'products', 'random']
+foreach area : ['complex', 'compose', 'exchange', 'indexing', 'insight', 'order', 'products', 'random']
   subdir(area)
 endforeach
 

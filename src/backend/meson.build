@@ -6,6 +6,8 @@ backend_sources = files(
   '../runtime/kernels.c',
   '../runtime/profile.c',
   '../runtime/settings.c',
+  '../runtime/trace.c',
+  '../runtime/tuning.c',
   '../runtime/worker.c',
   'arm_offsets.c',
   'child.c',

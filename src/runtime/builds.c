@@ -4,6 +4,7 @@
 #include "backend/cpu.h"
 #include "base/error.h"
 #include "codegen/source.h"
+#include "runtime/trace.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -26,6 +27,23 @@ static store_hash hash_of(const build_request *request) {
     store_hash hash;
     memcpy(hash.bytes, canonical.digest, sizeof hash.bytes);
     return hash;
+}
+
+short_text build_name(const char *key, size_t length) {
+    store_hash hash = hash_of(&(build_request){.key = key, .length = length});
+    short_text name = {0};
+    for (int i = 0; i < SHORT_HASH_DIGITS; i++)
+        name.text[i] = "0123456789abcdef"[hash.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    return name;
+}
+
+static void trace_build(const char *category, const char *outcome, const build_request *request,
+                        const char *tier, int64_t began) {
+    if (!began)
+        return;
+    short_text kernel = build_name(request->key, request->length);
+    const trace_detail details[] = {{"kernel", kernel.text, 0}, {"tier", tier, 0}, {0}};
+    trace_span(category, outcome, began, clock_nanoseconds() - began, details);
 }
 
 /* Where this profile would store a build of its own. */
@@ -70,6 +88,7 @@ static bool load_row(const build_request *request, store_rows found, const disk_
         snprintf(result->address.compiler, sizeof result->address.compiler, "%s",
                  row->identity.compiler);
         result->earlier_nanoseconds = row->run_nanoseconds;
+        tuner_read(&result->tuning, row->tuning);
         disk_hits++;
         return true;
     }
@@ -90,17 +109,21 @@ static bool load_native_row(const build_request *request, store_rows found, stor
 
 static bool load_stored(const build_request *request, store_hash hash, tier_policy policy,
                         build *result) {
+    int64_t began = request->profile->cache ? trace_begin() : 0;
     store_rows found = disk_find(request->profile->cache, hash, request->key);
     disk_address tiny = address_of(request->profile, hash, TIER_TCC);
     bool loaded = (policy != POLICY_TCC && load_native_row(request, found, hash, result)) ||
                   (policy != POLICY_NATIVE && load_row(request, found, &tiny, result));
     store_rows_free(&found);
+    trace_build("cache", loaded ? "cache hit" : "cache miss", request,
+                loaded ? tier_name(result->address.tier) : "", began);
     return loaded;
 }
 
 static jf_status compile(const build_request *request, store_hash hash, code_tier tier,
                          urgency priority, build *result) {
     const profile *active = request->profile;
+    int64_t began = trace_begin();
     char *source;
     TRY(source_from_key(request->key, tier, active->isa, &source));
     object_code object;
@@ -119,6 +142,9 @@ static jf_status compile(const build_request *request, store_hash hash, code_tie
     }
     free(object.bytes);
     free(source);
+    const char *name = priority == URGENCY_FOREGROUND ? "compile" : "promote";
+    trace_build("compile", status == JF_OK ? name : "failed compile", request, tier_name(tier),
+                began);
     return status;
 }
 

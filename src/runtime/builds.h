@@ -3,8 +3,10 @@
 #define JF_RUNTIME_BUILDS_H
 
 #include "abi.h"
+#include "format.h"
 #include "runtime/disk.h"
 #include "runtime/profile.h"
+#include "runtime/tuning.h"
 
 typedef struct build_request {
     const profile *profile;
@@ -18,7 +20,11 @@ typedef struct build {
     stage_function stages[KERNEL_MAX_STAGES];
     disk_address address;        /* has the tier and instruction set, even with no cache */
     int64_t earlier_nanoseconds; /* the run time that the cache had on record */
+    tuner tuning;
 } build;
+
+/* The start of the hash under which the cache keeps a key, as `jitcache list` prints it. */
+short_text build_name(const char *key, size_t length);
 
 /* For a launch that is waiting: the best stored build that the profile allows, or a new one. */
 jf_status build_for_launch(const build_request *request, build *result);

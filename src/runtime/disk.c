@@ -26,6 +26,7 @@ struct disk_write {
     disk_address address;
     int64_t uses, nanoseconds;
     const char *key, *source; /* NULL if this only adds to the counts */
+    const char *tuning;       /* or NULL */
     object_code object;
     char contents[];
 };
@@ -51,7 +52,7 @@ store_identity disk_identity(const disk_address *address) {
     bool native = address->tier == TIER_NATIVE;
     return (store_identity){
         .hash = address->hash,
-        .tier = native ? "native" : "tcc",
+        .tier = tier_name(address->tier),
         .compiler = address->compiler,
         .options = native ? native_options(address->isa) : TINY_OPTIONS,
         .target = isa_target(address->isa),
@@ -129,6 +130,13 @@ void disk_add_usage(disk_write **list, const disk_address *address, int64_t uses
     }
 }
 
+void disk_add_tuning(disk_write **list, const disk_address *address, const char *tuning) {
+    size_t size = strlen(tuning) + 1;
+    disk_write *write = add_write(list, address, size);
+    if (write)
+        write->tuning = memcpy(write->contents, tuning, size);
+}
+
 /* ---- Writing. The writer's lock is held, and only its holder takes from the queue. ---- */
 
 /* The writes at the head of the queue that can share a transaction. */
@@ -172,8 +180,8 @@ static store_status put_rows(store *handle, disk_write *const *batch, size_t cou
 static store_status put_usages(store *handle, disk_write *const *batch, size_t count) {
     store_usage usages[BATCH_SIZE];
     for (size_t i = 0; i < count; i++)
-        usages[i] =
-            (store_usage){disk_identity(&batch[i]->address), batch[i]->uses, batch[i]->nanoseconds};
+        usages[i] = (store_usage){disk_identity(&batch[i]->address), batch[i]->uses,
+                                  batch[i]->nanoseconds, batch[i]->tuning};
     return store_add_usage(handle, usages, count);
 }
 

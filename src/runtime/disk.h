@@ -15,6 +15,10 @@ typedef struct disk_address {
     char compiler[COMPILER_IDENTITY_SIZE];
 } disk_address;
 
+static inline const char *tier_name(code_tier tier) {
+    return tier == TIER_NATIVE ? "native" : "tcc";
+}
+
 /* Points into `address`. */
 store_identity disk_identity(const disk_address *address);
 
@@ -29,6 +33,7 @@ void disk_add_row(disk_write **list, const disk_address *address, const char *ke
                   const char *source, object_code object);
 void disk_add_usage(disk_write **list, const disk_address *address, int64_t uses,
                     int64_t nanoseconds);
+void disk_add_tuning(disk_write **list, const disk_address *address, const char *tuning);
 
 /* Takes the list, which may be empty, and returns at once. */
 void disk_submit(disk_write *list);

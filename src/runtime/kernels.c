@@ -260,6 +260,7 @@ static jf_status hold(uint64_t hash, const build_request *request, kernel_lease 
 
 jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel_lease *lease) {
     lease->owner = NULL;
+    lease->choice = CHOICE_DEFAULT;
     if (stage_count < 1 || stage_count > KERNEL_MAX_STAGES)
         return fail(JF_ERROR_COMPILE, "a kernel cannot have %d stages", stage_count);
     build_request request = {profile_current(), key, length, stage_count};
@@ -318,6 +319,40 @@ bool kernel_renew(kernel_lease *lease, int64_t uses, int64_t nanoseconds) {
     lend(lease->owner, lease);
     pthread_mutex_unlock(&lock);
     return true;
+}
+
+void kernel_choose(kernel_lease *lease, const launch_kind *kind, bool may_try) {
+    kernel *entry = lease->owner;
+    pthread_mutex_lock(&lock);
+    may_try &= lease->settled && entry->total_nanoseconds >= PROMOTION_NANOSECONDS;
+    lease->choice = tuner_choose(&entry->current.tuning, kind, may_try);
+    pthread_mutex_unlock(&lock);
+}
+
+void kernel_judge(const kernel_lease *lease, const launch_kind *kind, bool streamed,
+                  int64_t nanoseconds) {
+    build *code = &lease->owner->current;
+    disk_write *writes = NULL;
+    pthread_mutex_lock(&lock);
+    if (lease->settled && tuner_record(&code->tuning, kind, lease->choice, streamed, nanoseconds)) {
+        char text[TUNER_TEXT_SIZE];
+        tuner_write(&code->tuning, text);
+        disk_add_tuning(&writes, &code->address, text);
+    }
+    pthread_mutex_unlock(&lock);
+    disk_submit(writes);
+}
+
+/* Only libtcc's code is ever replaced. */
+code_tier kernel_tier(const char *key, size_t length, stage_function first_stage) {
+    uint64_t hash = XXH3_64bits(key, length);
+    pthread_mutex_lock(&lock);
+    const kernel *entry = buckets[hash % BUCKET_COUNT];
+    while (entry && entry->current.stages[0] != first_stage)
+        entry = entry->next_in_bucket;
+    code_tier tier = entry ? entry->current.address.tier : TIER_TCC;
+    pthread_mutex_unlock(&lock);
+    return tier;
 }
 
 void kernels_wait(void) {

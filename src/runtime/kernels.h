@@ -6,6 +6,7 @@
 #include "abi.h"
 #include "base/target.h"
 #include "jitfuse.h"
+#include "runtime/tuning.h"
 
 enum {
     /* Kernels kept in memory. Past this, the least recently used that are not running go. */
@@ -22,7 +23,8 @@ typedef struct kernel kernel;
 typedef struct kernel_lease {
     kernel *owner;
     isa_level isa;
-    bool settled; /* the code will not change again */
+    bool settled;         /* the code will not change again */
+    launch_choice choice; /* the default, until kernel_choose */
     stage_function stages[KERNEL_MAX_STAGES];
 } kernel_lease;
 
@@ -35,6 +37,17 @@ void kernel_release(kernel_lease *lease, int64_t uses, int64_t nanoseconds);
 /* For a lease that is kept: counts as kernel_release does, and moves it on to the kernel's present
  * code. It never waits, and gives false if it would have had to. */
 bool kernel_renew(kernel_lease *lease, int64_t uses, int64_t nanoseconds);
+
+/* Sets the lease's choice: the one that won for such launches or, with `may_try` and a hot kernel
+ * whose code is settled, the one that is on trial. */
+void kernel_choose(kernel_lease *lease, const launch_kind *kind, bool may_try);
+
+/* Gives the time of a launch under that choice to the trial, and stores any verdict. */
+void kernel_judge(const kernel_lease *lease, const launch_kind *kind, bool streamed,
+                  int64_t nanoseconds);
+
+/* The tier of the code that a lease on this key holds. */
+code_tier kernel_tier(const char *key, size_t length, stage_function first_stage);
 
 /* Makes sure that the kernel compiles, without counting a use. */
 jf_status kernel_prepare(const char *key, int stage_count);

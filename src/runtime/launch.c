@@ -4,11 +4,20 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/float_mode.h"
 #include "base/numbers.h"
 #include "runtime/bases.h"
 #include "runtime/memory.h"
+#include "runtime/settings.h"
 #include "runtime/threads.h"
+#include "runtime/trace.h"
+#include "runtime/watch.h"
+
+enum {
+    /* Below this many elements, no choice matters and the clock is too coarse to tell. */
+    SMALLEST_TUNED = 1 << 18
+};
 
 typedef struct launching {
     const arrangement *how;
@@ -99,6 +108,7 @@ static jf_status run_routine(const group *g, char *const *data) {
 jf_status launch_arranged(const arrangement *how, char *const *data, char *scratch) {
     launching state = {.how = how, .data = data, .scratch = scratch};
     jf_status status = JF_OK;
+    int64_t began = is_watching(WATCH_TRACE | WATCH_PROFILE) ? clock_nanoseconds() : 0;
     float_mode saved = float_mode_enter();
     if (how->g->routine)
         status = run_routine(how->g, data);
@@ -108,27 +118,72 @@ jf_status launch_arranged(const arrangement *how, char *const *data, char *scrat
         threads_run(how->threads, how->tasks, batch_task, &state);
     else
         run_stage_by_stage(&state);
+    if (began && status == JF_OK)
+        watch_launch(how, data, began);
     float_mode_leave(saved);
     atomic_fetch_add_explicit(&launches, status == JF_OK, memory_order_relaxed);
     return status;
 }
 
-jf_status launch_acquire(const group *g, kernel_lease *lease) {
+static uint8_t highest_bit(int64_t number) {
+    return (uint8_t)(63 - __builtin_clzll(number | 1));
+}
+
+/* False if the launch is not to be tuned. */
+static bool classify(const group *g, launch_kind *kind) {
+    const stage *first = &g->stages[0];
+    int64_t size = g->calls ? 0 : shape_size(first->rank, first->extents);
+    if (size < SMALLEST_TUNED || !settings_tuning())
+        return false;
+    *kind = (launch_kind){.size_bits = highest_bit(size),
+                          .row_bits = highest_bit(first->extents[first->lane_axis]),
+                          .threads = (uint16_t)settings_threads()};
+    for (int s = 0; s < g->stage_count; s++)
+        for (int axis = 0; axis < g->stages[s].rank; axis++)
+            kind->shape = (kind->shape + g->stages[s].extents[axis]) * 0x9e3779b97f4a7c15;
+    return true;
+}
+
+static jf_status acquire(const group *g, kernel_lease *lease) {
     *lease = (kernel_lease){0};
     return g->routine ? JF_OK : kernel_acquire(g->key, g->key_length, g->stage_count, lease);
 }
 
+jf_status launch_acquire(const group *g, kernel_lease *lease) {
+    launch_kind kind;
+    TRY(acquire(g, lease));
+    if (classify(g, &kind))
+        kernel_choose(lease, &kind, false);
+    return JF_OK;
+}
+
+/* A choice may need more scratch than the default does, and must not be why a launch fails. */
+static char *arrange_with_scratch(arrangement *how, const group *g, kernel_lease *lease,
+                                  char *const *data) {
+    for (;; lease->choice = CHOICE_DEFAULT) {
+        arrange(how, g, lease, data);
+        char *scratch = how->scratch_bytes ? memory_take(how->scratch_bytes) : NULL;
+        if (scratch || !how->scratch_bytes || lease->choice == CHOICE_DEFAULT)
+            return scratch;
+    }
+}
+
 jf_status launch(const group *g, char *const *data) {
     kernel_lease lease;
-    jf_status status = launch_acquire(g, &lease);
-    if (status != JF_OK)
-        return status;
+    launch_kind kind;
+    TRY(acquire(g, &lease));
+    bool tuned = classify(g, &kind);
+    if (tuned)
+        kernel_choose(&lease, &kind, true);
     int64_t began = clock_nanoseconds();
     arrangement how;
-    arrange(&how, g, &lease, data);
-    char *scratch = how.scratch_bytes ? memory_take(how.scratch_bytes) : NULL;
-    status = scratch || !how.scratch_bytes ? launch_arranged(&how, data, scratch) : JF_ERROR_MEMORY;
+    char *scratch = arrange_with_scratch(&how, g, &lease, data);
+    jf_status status =
+        scratch || !how.scratch_bytes ? launch_arranged(&how, data, scratch) : JF_ERROR_MEMORY;
     memory_give(scratch);
-    kernel_release(&lease, 1, clock_nanoseconds() - began);
+    int64_t nanoseconds = clock_nanoseconds() - began;
+    if (tuned && status == JF_OK)
+        kernel_judge(&lease, &kind, how.streams, nanoseconds);
+    kernel_release(&lease, 1, nanoseconds);
     return status;
 }

@@ -5,6 +5,7 @@
 #include "backend/cpu.h"
 #include "base/error.h"
 #include "base/fork.h"
+#include "runtime/trace.h"
 #include "store.h"
 
 #include <pthread.h>
@@ -23,12 +24,13 @@ static pthread_once_t environment_read = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static tier_policy policy;
-static char compiler[PATH_MAX], cache[PATH_MAX];
+static char compiler[PATH_MAX], cache[PATH_MAX], trace[PATH_MAX];
 static _Atomic int threads;
 static _Atomic isa_level isa;
 static _Atomic size_t memory_limit;
 static _Atomic int64_t cache_limit;
 static _Atomic matmul_policy matmul;
+static _Atomic bool tuning;
 static _Atomic uint64_t generation = 1;
 
 /* ---- Each setting. A `take` changes nothing if it refuses, and gets NULL for the default. ---- */
@@ -168,6 +170,29 @@ static int show_matmul(char *text, size_t size) {
     return snprintf(text, size, "%s", matmul_names[matmul]);
 }
 
+static bool take_tuning(const char *text) {
+    int found = find_name(text, (const char *const[]){"on", "off"}, 2);
+    if (found >= 0)
+        tuning = found == 0;
+    return found >= 0;
+}
+
+static int show_tuning(char *text, size_t size) {
+    return snprintf(text, size, "%s", tuning ? "on" : "off");
+}
+
+static bool take_trace(const char *text) {
+    const char *path = text && strcmp(text, "off") != 0 ? text : NULL;
+    if ((path && strlen(path) >= sizeof trace) || !trace_open(path))
+        return false;
+    snprintf(trace, sizeof trace, "%s", path ? path : "off");
+    return true;
+}
+
+static int show_trace(char *text, size_t size) {
+    return snprintf(text, size, "%s", trace);
+}
+
 /* ---- The table ---- */
 
 _Static_assert(MAX_THREADS == 256, "the table quotes it");
@@ -208,6 +233,14 @@ static const struct {
       "What multiplies matrices: jitfuse's tiled kernel, or a library"},
      take_matmul,
      show_matmul},
+    {{"tuning", "JITFUSE_TUNING", "on or off", "on",
+      "Whether large launches try other tile sizes and stores, and use those that won"},
+     take_tuning,
+     show_tuning},
+    {{"trace", "JITFUSE_TRACE", "a regular file that can be written, or off", "off",
+      "Where a Chrome trace of compiles and launches goes"},
+     take_trace,
+     show_trace},
 };
 
 /* A bit for each row whose variable was refused and has not been replaced, and what it held. */
@@ -313,6 +346,11 @@ int64_t settings_cache_limit(void) {
 matmul_policy settings_matmul(void) {
     start();
     return matmul;
+}
+
+bool settings_tuning(void) {
+    start();
+    return tuning;
 }
 
 uint64_t settings_generation(void) {

@@ -38,6 +38,8 @@ typedef enum matmul_policy {
 
 matmul_policy settings_matmul(void);
 
+bool settings_tuning(void);
+
 typedef enum tier_policy {
     POLICY_AUTO,
     POLICY_TCC,

@@ -85,8 +85,8 @@ static inline store_status put(store *cache, int number, const char *tier) {
 
 static inline store_status use(store *cache, int number, const char *tier) {
     sample made;
-    return store_add_usage(cache, &(store_usage){make_sample(&made, number, tier)->identity, 1, 10},
-                           1);
+    return store_add_usage(
+        cache, &(store_usage){make_sample(&made, number, tier)->identity, 1, 10, NULL}, 1);
 }
 
 /* Looks a kernel up, and checks that whatever comes back is exactly what was put. */

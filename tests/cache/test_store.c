@@ -126,9 +126,9 @@ static void counts_add_up_and_survive_a_replacement(void) {
     row->run_nanoseconds = 100;
     store *cache = store_open(directory);
     CHECK(store_put(cache, row, 1) == STORE_OK);
-    store_usage usages[] = {{row->identity, 2, 20},
-                            {make_sample(&other, 1, "native")->identity, 1000, 1000},
-                            {row->identity, 4, 3}};
+    store_usage usages[] = {{row->identity, 2, 20, NULL},
+                            {make_sample(&other, 1, "native")->identity, 1000, 1000, NULL},
+                            {row->identity, 4, 3, NULL}};
     CHECK(store_add_usage(cache, usages, 3) == STORE_OK);
     row->code_size = 10;
     CHECK(store_put(cache, row, 1) == STORE_OK);
