@@ -15,7 +15,8 @@ enum {
 
 enum {
     CACHE_LINE = 64,
-    PREFETCH_DISTANCE = 24,
+    PREFETCH_DISTANCE = 64,
+    INTO_L2 = 2, /* a prefetch's locality; L2 can wait for more lines at once than L1 */
     SHORT_ROW = 4,
     MOST_MASK_TASKS = 256,
     MASK_TASKS_PER_THREAD = 8,
@@ -59,7 +60,7 @@ static inline void copy_elements(char *to, const int64_t *to_offsets, const char
                                  const int64_t *from_offsets, int count, int item) {
     int i = 0;
     for (; i + PREFETCH_DISTANCE < count; i++) {
-        __builtin_prefetch(to + to_offsets[i + PREFETCH_DISTANCE], 1);
+        __builtin_prefetch(to + to_offsets[i + PREFETCH_DISTANCE], 1, INTO_L2);
         memcpy(to + to_offsets[i], from + from_offsets[i], item);
     }
     for (; i < count; i++)
@@ -298,7 +299,8 @@ static inline void put_elements(const scattering *job, const int64_t *indexes, r
     const int64_t extent = job->target->shape[0], step = job->target->strides[0] * item;
     for (int64_t i = 0; i < values.count; i++) {
         if (i + PREFETCH_DISTANCE < values.count)
-            __builtin_prefetch(to + from_start(indexes[i + PREFETCH_DISTANCE], extent) * step, 1);
+            __builtin_prefetch(to + from_start(indexes[i + PREFETCH_DISTANCE], extent) * step, 1,
+                               INTO_L2);
         memcpy(to + from_start(indexes[i], extent) * step, from + i * values.steps[0], item);
     }
 }
