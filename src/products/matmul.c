@@ -72,17 +72,20 @@ static bool share_a_matrix(const array_facts *vectors, const array_facts *matric
     return false;
 }
 
+/* A pending matrix that has another reader, as in a loop, is better stored once than computed for
+ * each, unless it is larger than what it is made of. */
+static bool is_for_storing(const node *n) {
+    return n->kind == NODE_DATA || n->kind == NODE_UPDATE || n->kind == NODE_RESULT ||
+           n->kind == NODE_SCATTER || (n->references > 1 && node_bytes(n) <= n->source_bytes);
+}
+
 /* Whether the matrices are floats that are or will be in memory, with dense rows or columns. */
 static bool lie_in_memory(jf_var matrices) {
     enter();
     const var *x = resolve(matrices);
-    bool found = x && (dtype_is_float(x->dtype) || dtype_is_complex(x->dtype));
-    if (found) {
-        node_kind kind = x->cell->node->kind;
-        const int64_t *last = &x->map.strides[x->map.rank - 1];
-        found = (kind == NODE_DATA || kind == NODE_UPDATE || kind == NODE_RESULT) &&
-                (last[0] == 1 || last[-1] == 1);
-    }
+    bool found = x && (dtype_is_float(x->dtype) || dtype_is_complex(x->dtype)) &&
+                 is_for_storing(x->cell->node) &&
+                 (x->map.strides[x->map.rank - 1] == 1 || x->map.strides[x->map.rank - 2] == 1);
     leave(JF_OK);
     return found;
 }

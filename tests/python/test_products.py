@@ -207,6 +207,16 @@ def test_views_reach_the_routine_without_a_copy():
     assert (pending["launches"], computed["launches"], computed["compiles"]) == (0, 4, 0)
 
 
+def test_a_pending_matrix_is_stored_only_for_several_vectors():
+    host = whole((300, 300), "float64")
+    x, v = jf.asarray(host), jf.asarray(host[0])
+    cases = [(v[:, None] - v, host[0, :, None] - host[0], False), (x + 1, host + 1, True)]
+    for matrix, want, stored in cases:
+        with counting() as growth:
+            assert_equal(matrix @ (matrix @ v), want @ want @ host[0])
+        assert (growth["bytes_live"] >= host.nbytes) == stored
+
+
 def test_a_later_write_is_not_seen():
     x = jf.ones((8, 8))
     jf.eval(x)
