@@ -112,14 +112,14 @@ static void cut_result(job *work, int64_t parts, int threads) {
     }
 }
 
-/* Gives the count of threads. Spare tasks let the others make up for a thread that is held up. */
+/* Gives the count of threads. Spare tasks let the others make up for a thread that is held up.
+ * A library gets none, since it packs both operands anew for each. */
 static int cut_job(job *work) {
     double cost = (double)work->count * cost_of(work, work->first.rows, work->first.columns);
     bool alone = work->library && library_is_threaded(work->library);
     int threads = alone ? 1 : schedule_threads(cost / WORK_UNIT);
-    int64_t each = 1;
-    while (threads > 1 && each < TASKS_PER_THREAD &&
-           cost >= 2.0 * TASK_COST * threads * (double)each)
+    int64_t each = 1, most = work->library ? 1 : TASKS_PER_THREAD;
+    while (threads > 1 && each < most && cost >= 2.0 * TASK_COST * threads * (double)each)
         each *= 2;
     int64_t tasks = divide_up(threads * each, work->slices);
     bool many = work->count >= tasks * TASKS_PER_THREAD;
