@@ -28,7 +28,7 @@ import jitfuse as jf
 Call = Callable[[], Any]
 Host = NDArray[Any]
 
-where = jf.where  # type: ignore[attr-defined]  # The build generates it.
+where = jf.where
 
 # mallopt's parameters.
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4

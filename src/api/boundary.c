@@ -24,7 +24,7 @@ jf_status leave(jf_status status) {
 }
 
 void cut_if_due(const var *x) {
-    if (!x->cell || !growth_cuts_at(x->cell->node))
+    if (!x->cell || x->cell->node->traced || !growth_cuts_at(x->cell->node))
         return;
     node *root = node_retain(x->cell->node);
     /* Nobody asked for this evaluation, so a failure waits for one that somebody does ask for. */

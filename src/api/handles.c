@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "api/boundary.h"
+#include "api/recording.h"
 #include "base/error.h"
 
 enum {
@@ -46,7 +47,7 @@ jf_var error_value(void) {
 
 static bool is_error_value(jf_var handle) {
     uint64_t status = handle.id & ((1 << STATUS_BITS) - 1);
-    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_FILE;
+    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_ALIAS;
 }
 
 static void pass_on(uint32_t id) {
@@ -63,7 +64,7 @@ static slot *find_slot(uint64_t id) {
                                                                               : NULL;
 }
 
-var *resolve(jf_var handle) {
+static var *find_var(jf_var handle) {
     const slot *found = find_slot(handle.id);
     if (found && found->var)
         return found->var;
@@ -76,15 +77,20 @@ var *resolve(jf_var handle) {
     return NULL;
 }
 
+var *resolve(jf_var handle) {
+    var *x = find_var(handle);
+    return x && cell_recording ? recording_substitute(x) : x;
+}
+
 jf_status reserve_handles(int count) {
     if (slot_count + (uint64_t)count <= slot_room)
         return JF_OK;
-    uint32_t room = slot_room ? 2 * slot_room : 256;
-    slot *grown = room ? realloc(slots, room * sizeof *grown) : NULL;
+    uint64_t room = 2 * (slot_count + (uint64_t)count) + 256;
+    slot *grown = room <= UINT32_MAX ? realloc(slots, room * sizeof *grown) : NULL;
     if (!grown)
         return fail_memory();
     slots = grown;
-    slot_room = room;
+    slot_room = (uint32_t)room;
     return JF_OK;
 }
 
@@ -152,7 +158,7 @@ jf_var handle_for(var *x) {
 
 jf_status jf_check(jf_var x) {
     enter();
-    return leave(resolve(x) ? JF_OK : error_status());
+    return leave(find_var(x) ? JF_OK : error_status());
 }
 
 const char *jf_last_error(void) {
@@ -161,7 +167,7 @@ const char *jf_last_error(void) {
 
 jf_var jf_keep(jf_var x) {
     enter();
-    if (resolve(x))
+    if (find_var(x))
         leave_ring((uint32_t)x.id);
     else
         x = error_value();
@@ -173,7 +179,7 @@ jf_status jf_release(jf_var x) {
     if (is_error_value(x))
         return JF_OK;
     enter();
-    if (!resolve(x))
+    if (!find_var(x))
         return leave(error_status());
     free_slot((uint32_t)x.id);
     return leave(JF_OK);

@@ -56,7 +56,7 @@ static jf_dtype common_type(var *const *operands, int count, bool floats) {
     jf_dtype strong = JF_BOOL, promoted = JF_BOOL, weak = JF_BOOL;
     for (int k = 0; k < count; k++) {
         jf_dtype dtype = operands[k]->dtype;
-        if (operands[k]->cell) {
+        if (operands[k]->cell && !operands[k]->promotes_weakly) {
             strong = dtype_promote(strong, dtype);
             promoted = dtype_promote(promoted, floats ? smallest_float(dtype) : dtype);
         } else if (category(dtype) > category(weak)) {
@@ -133,24 +133,38 @@ static node *compare(const call *c, jf_dtype working) {
 }
 
 /* The commonest exponents have ops of their own, which are exact or nearly so, and far cheaper. */
+static const struct {
+    double exponent;
+    op_code op;
+} special_powers[] = {{1, OP_COPY}, {2, OP_SQUARE}, {3, OP_CUBE}, {0.5, OP_POW_HALF}, {-1, OP_RECIPROCAL}};
+
+enum {
+    SPECIAL_POWERS = sizeof special_powers / sizeof *special_powers
+};
+
+/* A plan's float has no value yet, so the kernel makes the choice. */
+static node *power_of_input(const call *c, jf_dtype working) {
+    node *result = apply(c, OP_POW, working), *exponent = var_node(c->operands[1]);
+    for (int k = 0; k < SPECIAL_POWERS; k++) {
+        node *special = constant(JF_FLOAT64, special_powers[k].exponent, 0, NULL);
+        result = node_op(OP_WHERE, binary(OP_EQUAL, exponent, special),
+                         apply(c, special_powers[k].op, working), result);
+    }
+    return result;
+}
+
 static node *power(const call *c, jf_dtype working) {
     const var *exponent = c->operands[1];
     if (exponent->cell)
-        return apply(c, OP_POW, working);
+        return exponent->promotes_weakly ? power_of_input(c, working) : apply(c, OP_POW, working);
     double value = weak_real(&exponent->weak);
     if (value < 0 && !dtype_is_float(working))
         return REFUSE(JF_ERROR_VALUE, "pow: cannot raise %s to a negative integer power",
                       describe(c->operands[0]).text);
-    if (value == -1)
-        return binary(OP_DIVIDE, constant(working, 1, 0, NULL),
-                      node_as(c->name, c->operands[0], working));
-    return apply(c,
-                 value == 1     ? OP_COPY
-                 : value == 2   ? OP_SQUARE
-                 : value == 3   ? OP_CUBE
-                 : value == 0.5 ? OP_POW_HALF
-                                : OP_POW,
-                 working);
+    for (int k = 0; k < SPECIAL_POWERS; k++)
+        if (value == special_powers[k].exponent)
+            return apply(c, special_powers[k].op, working);
+    return apply(c, OP_POW, working);
 }
 
 static var *select_complex(const call *c, jf_dtype working) {

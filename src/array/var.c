@@ -6,6 +6,8 @@
 #include "array/complex.h"
 #include "base/error.h"
 
+_Thread_local uint32_t cell_recording;
+
 static var *new_var(cell *c, jf_dtype dtype, const layout *map) {
     var *x = malloc(sizeof *x + 2 * sizeof(int64_t) * map->rank);
     if (!x) {
@@ -48,6 +50,7 @@ var *var_typed(node *n, jf_dtype dtype, int rank, const int64_t *shape) {
         fail_memory();
         return NULL;
     }
+    c->recording = cell_recording;
     int64_t strides[JF_MAX_DIMS];
     layout dense = layout_dense(rank, shape, strides);
     var *x = new_var(c, dtype, &dense);

@@ -12,7 +12,12 @@ typedef struct cell {
     node *node;
     int64_t references;
     uint64_t version;
+    uint32_t recording; /* the one during which it was made, or 0 */
+    uint64_t last_call; /* jf_call's mark */
 } cell;
+
+/* The serial number of the plan that this thread is recording, or 0. */
+extern _Thread_local uint32_t cell_recording;
 
 /* A number with a kind but no size of its own. */
 typedef struct weak_scalar {
@@ -30,6 +35,7 @@ typedef struct var {
     weak_scalar weak;
     jf_dtype dtype;
     bool read_only;
+    bool promotes_weakly; /* it has a cell, but stands for a plan's weak float */
     layout map;
 
     /* Its elements alone, if they were evaluated without the rest of the cell, and when. */

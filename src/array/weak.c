@@ -1,12 +1,10 @@
 /* Weak scalars become scalar nodes of the dtype that they meet. */
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "array/array.h"
 #include "array/complex.h"
 #include "base/error.h"
-#include "base/numbers.h"
 
 bool weak_fits(const weak_scalar *value, jf_dtype dtype) {
     dtype_kind kind = dtypes[dtype].kind;
@@ -28,36 +26,16 @@ double weak_real(const weak_scalar *value) {
                                                       : (double)value->integer;
 }
 
-/* Rounds to nearest and to even, in a 16-bit format with this many explicit bits of mantissa. */
-static uint64_t half_bits(double real, int mantissa) {
-    const int bias = (1 << (14 - mantissa)) - 1;
-    const uint64_t infinity = (uint64_t)(2 * bias + 1) << mantissa;
-    uint64_t sign = signbit(real) ? 0x8000 : 0;
-    if (!isfinite(real))
-        return sign | infinity | (isnan(real) ? 1U << (mantissa - 1) : 0);
-    int exponent = (int)greater(real != 0 ? ilogb(real) : -bias, 1 - bias);
-    uint64_t digits = (uint64_t)nearbyint(ldexp(fabs(real), mantissa - exponent));
-    uint64_t bits = ((uint64_t)(exponent + bias - 1) << mantissa) + digits;
-    return sign | (bits < infinity ? bits : infinity);
-}
-
 /* An integer reaches float32 by way of float64, as it does in NumPy. */
 static uint64_t weak_bits(const weak_scalar *value, jf_dtype dtype) {
-    uint64_t bits = value->natural;
     double real = weak_real(value);
-    if (dtype == JF_FLOAT64) {
-        memcpy(&bits, &real, sizeof real);
-    } else if (dtype == JF_FLOAT32) {
-        float narrow = (float)real;
-        memcpy(&bits, &narrow, sizeof narrow);
-    } else if (dtype_is_half(dtype)) {
-        bits = half_bits(real, dtype == JF_FLOAT16 ? 10 : 7);
-    } else if (dtype == JF_BOOL) {
-        bits = real != 0;
-    } else if (value->dtype == JF_FLOAT64) {
-        bits = real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real;
-    }
-    return bits;
+    if (dtype_is_float(dtype))
+        return dtype_float_bits(dtype, real);
+    if (dtype == JF_BOOL)
+        return real != 0;
+    if (value->dtype != JF_FLOAT64)
+        return value->natural;
+    return real < 0 ? (uint64_t)(int64_t)real : (uint64_t)real;
 }
 
 node *weak_node(const char *name, const weak_scalar *value, jf_dtype dtype) {

@@ -31,4 +31,9 @@ static inline bool has_axis(uint64_t axes, int axis) {
     return axes >> axis & 1;
 }
 
+static inline bool ranges_overlap(const void *a, int64_t a_bytes, const void *b, int64_t b_bytes) {
+    return a_bytes && b_bytes && (uintptr_t)a < (uintptr_t)b + b_bytes &&
+           (uintptr_t)b < (uintptr_t)a + a_bytes;
+}
+
 #endif

@@ -1,5 +1,10 @@
 #include "graph/dtype.h"
 
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
 const dtype_info dtypes[DTYPE_COUNT] = {
     [JF_BOOL] = {"bool", "b8", KIND_BOOL, 1},
     [JF_INT8] = {"int8", "i8", KIND_SIGNED, 1},
@@ -45,4 +50,28 @@ jf_dtype dtype_promote(jf_dtype a, jf_dtype b) {
     if (!dtype_is_complex(a) && !dtype_is_complex(b))
         return real;
     return real == JF_FLOAT32 ? JF_COMPLEX64 : JF_COMPLEX128;
+}
+
+/* Rounds to nearest and to even, in a 16-bit format with this many explicit bits of mantissa. */
+static uint64_t half_bits(double real, int mantissa) {
+    const int bias = (1 << (14 - mantissa)) - 1;
+    const uint64_t infinity = (uint64_t)(2 * bias + 1) << mantissa;
+    uint64_t sign = signbit(real) ? 0x8000 : 0;
+    if (!isfinite(real))
+        return sign | infinity | (isnan(real) ? 1U << (mantissa - 1) : 0);
+    int exponent = (int)greater(real != 0 ? ilogb(real) : -bias, 1 - bias);
+    uint64_t digits = (uint64_t)nearbyint(ldexp(fabs(real), mantissa - exponent));
+    uint64_t bits = ((uint64_t)(exponent + bias - 1) << mantissa) + digits;
+    return sign | (bits < infinity ? bits : infinity);
+}
+
+uint64_t dtype_float_bits(jf_dtype dtype, double real) {
+    if (dtype_is_half(dtype))
+        return half_bits(real, dtype == JF_FLOAT16 ? 10 : 7);
+    uint64_t bits = 0;
+    if (dtype == JF_FLOAT32)
+        memcpy(&bits, &(float){(float)real}, sizeof(float));
+    else
+        memcpy(&bits, &real, sizeof real);
+    return bits;
 }

@@ -58,6 +58,9 @@ static inline jf_dtype dtype_widened(jf_dtype dtype) {
     return dtype_is_half(dtype) ? JF_FLOAT32 : dtype;
 }
 
+/* The nearest value of a float dtype, in the low bytes. */
+uint64_t dtype_float_bits(jf_dtype dtype, double real);
+
 /* NumPy's common type of two arrays. */
 jf_dtype dtype_promote(jf_dtype a, jf_dtype b);
 

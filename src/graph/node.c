@@ -112,13 +112,18 @@ static void grow_table(void) {
     chain_count *= 4;
 }
 
+/* Among its first input's pending views. */
+static bool is_listed(const node *n) {
+    return n->kind == NODE_VIEW || n->kind == NODE_GATHER;
+}
+
 /* Takes a node out of the places that point at pending nodes without retaining them. */
 static void unnumber(node *n) {
     if (!n->numbered)
         return;
     if (n->kind == NODE_RESULT)
         node_call_record(n->inputs[0])->outputs[n->code] = NULL;
-    if (n->kind == NODE_VIEW && (*n->view_link = n->next_view))
+    if (is_listed(n) && (*n->view_link = n->next_view))
         n->next_view->view_link = n->view_link;
     node **link = &chains[n->hash & (chain_count - 1)];
     while (*link != n)
@@ -235,7 +240,7 @@ static void inherit(node *n) {
     if (n->kind == NODE_SCATTER || n->kind == NODE_RESULT)
         n->source_bytes = node_bytes(n);
     count_as_pinned(n, awaits_memory(n));
-    if (n->kind == NODE_VIEW) {
+    if (is_listed(n)) {
         n->view_link = &n->inputs[0]->first_view;
         if ((n->next_view = *n->view_link))
             n->next_view->view_link = &n->next_view;

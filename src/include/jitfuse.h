@@ -83,6 +83,7 @@ typedef enum jf_status {
     JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
     JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
     JF_ERROR_FILE = 10,    /* the system refused to read or write a file; errno says why */
+    JF_ERROR_ALIAS = 11, /* a plan writes to an array that it is given twice */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */
@@ -594,9 +595,48 @@ JF_API jf_status jf_eval(int count, const jf_var *arrays);
 /* Computes `x` and copies it out, dense and row-major. `size` must be its size in bytes. */
 JF_API jf_status jf_read(jf_var x, void *out, size_t size);
 
+/* Computes the arrays together, straight into the caller's memory, dense and row-major. `sizes` has
+ * the size of each in bytes. The arrays stay pending. After a failure the memory holds anything. */
+JF_API jf_status jf_eval_into(int count, const jf_var *arrays, void *const *destinations,
+                              const size_t *sizes);
+
 /* Computes `x` and shows its memory without a copy. `strides` receives jf_ndim(x) strides, in
  * elements. The memory stays valid and unchanged until the returned handle is released. */
 JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
+
+/* ---- Prepared plans: record once, and run on new data. docs/plans.md is their manual. ---- */
+
+typedef struct jf_plan jf_plan;
+
+/* Starts to record on this thread. Until jf_prepare or jf_free_plan, the arrays that were made before
+ * are captured: they and the inputs have no values to read, and writes to them wait for the runs. */
+JF_API jf_status jf_record(jf_plan **plan);
+
+/* Each of these three adds the plan's next input: an array, a weak float, or the key of all random
+ * numbers that are then drawn with `key`. */
+JF_API jf_var jf_input(jf_plan *plan, jf_dtype dtype, int ndim, const int64_t *shape);
+JF_API jf_var jf_real_input(jf_plan *plan);
+JF_API jf_status jf_key_input(jf_plan *plan, jf_random_key key);
+
+/* Ends the recording, even if it fails. Plans and compiles the work, and takes its memory. */
+JF_API jf_status jf_prepare(jf_plan *plan, int count, const jf_var *results);
+
+/* Runs on dense row-major memory. For a float or a key, `inputs` points at a double or a
+ * jf_random_key. It allocates, locks and compiles nothing, but in the cases that the manual lists.
+ * Outputs may overlap inputs. After a failure they hold anything. */
+JF_API jf_status jf_run(jf_plan *plan, const void *const *inputs, void *const *outputs);
+
+/* The same, on arrays. Input k is arrays[k], or data[k] if that is JF_ABSENT. Result k goes to
+ * destinations[k], or if that is NULL becomes the new array results[k]. A list that would be unused
+ * may be NULL. */
+JF_API jf_status jf_call(jf_plan *plan, const jf_var *arrays, const void *const *data,
+                         jf_var *results, void *const *destinations);
+
+/* Whether the recording wrote to an input. Only jf_call, given an array for it, can do so again. */
+JF_API bool jf_writes_input(const jf_plan *plan, int input);
+
+/* No run may be under way. A plan that is still being recorded is its own thread's to free. */
+JF_API void jf_free_plan(jf_plan *plan);
 
 /* ---- The runtime ---- */
 

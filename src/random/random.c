@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "api/boundary.h"
 #include "api/compose.h"
+#include "api/recording.h"
 #include "base/numbers.h"
 
 /* The operands of the Philox ops. The two halves of a block share them, so that a compiler can
@@ -17,11 +19,16 @@ static jf_var word(uint64_t value) {
     return jf_full(jf_uint(value), JF_UINT64, 0, NULL);
 }
 
+static jf_var key_word(jf_random_key key, bool draw) {
+    enter();
+    return leave_with(recording_key_word(key, draw));
+}
+
 /* They are a vector, and a result gets its shape last. Positions in several axes would count as a
  * few vectors broadcast, and what comes of those is not stored however often it is needed. */
 static blocks blocks_for(jf_random_key key, int rank, const int64_t *shape) {
     const layout dense = {1, &(int64_t){shape_size(rank, shape)}, &(int64_t){1}, 0};
-    return (blocks){{jf_astype(positions_of(&dense), JF_UINT64), word(key.draw), word(key.seed)}};
+    return (blocks){{jf_astype(positions_of(&dense), JF_UINT64), key_word(key, true), key_word(key, false)}};
 }
 
 static jf_var first_bits(const blocks *random) {

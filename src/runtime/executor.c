@@ -100,6 +100,11 @@ void detach_small_views(node *base) {
     bool ready = evaluate(&base, 1, false) == JF_OK && has_only_small_views(base);
     while (ready && base->first_view) {
         node *view = node_retain(base->first_view);
+        if (view->kind == NODE_GATHER) {
+            ready = evaluate(&view, 1, false) == JF_OK;
+            node_release(view);
+            continue;
+        }
         layout map = node_layout(view); /* stays valid even if another thread settles the view */
         graph_unlock();
         buffer *own = allocate(node_bytes(view));

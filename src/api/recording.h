@@ -1,0 +1,68 @@
+/* A jf_plan, from its recording on.
+ *
+ * While a thread records, an array from before is captured: the thread sees a stand-in, over a
+ * cell of its own that starts as a placeholder. So the real array stays as it is for other threads,
+ * each run can read it anew, and a stand-in that ends as something else shows a write to replay. */
+#ifndef JF_API_RECORDING_H
+#define JF_API_RECORDING_H
+
+#include "array/var.h"
+#include "runtime/prepared.h"
+
+typedef enum input_kind {
+    INPUT_ARRAY,
+    INPUT_REAL,
+    INPUT_KEY,
+    INPUT_CAPTURED,
+} input_kind;
+
+/* An array's dtype and shape. */
+typedef struct form {
+    jf_dtype dtype;
+    int rank;
+    const int64_t *shape;
+    int64_t bytes;
+} form;
+
+typedef struct plan_input {
+    input_kind kind;
+    form form;     /* of a captured array, its cell's */
+    int position;  /* among the caller's inputs, unless it is captured */
+    int written;   /* the output that has its new value, or -1 */
+    var *captured; /* over the real cell; NULL once it is known not to be needed */
+
+    /* During the recording. */
+    node *placeholder;
+    var *stand_in;
+    jf_random_key key;
+} plan_input;
+
+struct jf_plan {
+    arena memory;
+    uint32_t serial;
+    bool ready;
+    bool writes;
+    bool self_contained; /* it captures and writes nothing */
+
+    int input_count, given_count; /* with and without those captured */
+    plan_input *inputs;
+
+    int output_count, result_count; /* with and without the new values of what it writes */
+    form *outputs;
+
+    /* Views of stand-ins, lent to calls during the recording. */
+    struct lent_var *lent;
+
+    prepared program;
+};
+
+/* These need the graph's lock. */
+
+/* What this thread is to see in place of `x`, or NULL after a failure. */
+var *recording_substitute(var *x);
+
+/* A word of a key, as a uint64 array: a parameter if the key is an input of this thread's
+ * recording, and otherwise a constant. */
+var *recording_key_word(jf_random_key key, bool draw);
+
+#endif
