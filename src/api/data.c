@@ -5,6 +5,7 @@
 #include "api/boundary.h"
 #include "array/array.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "runtime/executor.h"
 #include "runtime/memory.h"
 
@@ -54,9 +55,30 @@ jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shap
     return handle;
 }
 
-jf_status jf_eval(int count, const jf_var *arrays) {
-    if (count < 0 || (count && !arrays))
-        return fail(JF_ERROR_VALUE, "eval: the arrays are not a list");
+static jf_status check_destination(const char *name, const var *x, const void *out, size_t size) {
+    if (size != (size_t)var_bytes(x) || (size && !out))
+        return fail(JF_ERROR_VALUE, "%s: %s takes %zu bytes, but the destination has %zu", name,
+                    describe(x).text, (size_t)var_bytes(x), out ? size : 0);
+    return JF_OK;
+}
+
+static node *root_for_destination(const var *x, int k, void *const *destinations,
+                                  const size_t *sizes) {
+    if (check_destination("eval_into", x, destinations[k], sizes[k]) != JF_OK)
+        return NULL;
+    if (sizes[k] && (uintptr_t)destinations[k] % dtypes[dtype_of_parts(x->dtype)].size)
+        return REFUSE(JF_ERROR_VALUE, "eval_into: destination %d is not aligned for %s", k,
+                      dtypes[x->dtype].name);
+    for (int other = 0; other < k; other++)
+        if (ranges_overlap(destinations[k], var_bytes(x), destinations[other],
+                           (int64_t)sizes[other]))
+            return REFUSE(JF_ERROR_VALUE, "eval_into: destinations %d and %d overlap", other, k);
+    return node_private_copy(var_elements(x));
+}
+
+/* With no destinations, into memory of their own. */
+static jf_status evaluate_all(int count, const jf_var *arrays, void *const *destinations,
+                              const size_t *sizes) {
     node **roots = malloc((count + (size_t)1) * sizeof(node *));
     if (!roots)
         return fail_memory();
@@ -65,15 +87,34 @@ jf_status jf_eval(int count, const jf_var *arrays) {
     for (; found < count; found++) {
         int64_t strides[JF_MAX_DIMS];
         var *x = resolve(arrays[found]);
-        if (!x || !(roots[found] = var_target(x, &(layout){0}, strides)))
+        roots[found] = !x             ? NULL
+                       : destinations ? root_for_destination(x, found, destinations, sizes)
+                                      : var_target(x, &(layout){0}, strides);
+        if (!roots[found])
             break;
         node_retain(roots[found]);
     }
-    jf_status status = found < count ? error_status() : evaluate(roots, count, false);
+    jf_status status = found < count  ? error_status()
+                       : destinations ? evaluate_into(roots, count, destinations)
+                                      : evaluate(roots, count, false);
     while (found)
         node_release(roots[--found]);
     free(roots);
     return leave(status);
+}
+
+jf_status jf_eval(int count, const jf_var *arrays) {
+    if (count < 0 || (count && !arrays))
+        return fail(JF_ERROR_VALUE, "eval: the arrays are not a list");
+    /* A plan's results are evaluated anyway, so what is recorded may ask for that. */
+    return cell_recording ? JF_OK : evaluate_all(count, arrays, NULL, NULL);
+}
+
+jf_status jf_eval_into(int count, const jf_var *arrays, void *const *destinations,
+                       const size_t *sizes) {
+    if (count < 0 || (count && (!arrays || !destinations || !sizes)))
+        return fail(JF_ERROR_VALUE, "eval_into: the arrays, destinations or sizes are not a list");
+    return evaluate_all(count, arrays, destinations, sizes);
 }
 
 /* A read-only var with the present elements of `x`, evaluated, in a cell of its own. */
@@ -93,16 +134,11 @@ static var *take_snapshot(var *x) {
     return NULL;
 }
 
-static size_t bytes_of(const var *x) {
-    return var_bytes(x);
-}
-
 jf_status jf_read(jf_var x, void *out, size_t size) {
     enter();
     var *v = resolve(x);
-    if (v && (size != bytes_of(v) || (size && !out)))
-        return leave(fail(JF_ERROR_VALUE, "read: %s takes %zu bytes, but the destination has %zu",
-                          describe(v).text, bytes_of(v), out ? size : 0));
+    if (v && check_destination("read", v, out, size) != JF_OK)
+        return leave(error_status());
     var *snapshot = take_snapshot(v);
     if (!snapshot)
         return leave(error_status());
@@ -125,9 +161,9 @@ jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides) {
     var *snapshot = take_snapshot(v);
     if (snapshot) {
         const layout *map = &snapshot->map;
-        *data = bytes_of(snapshot) ? snapshot->cell->node->buffer->data +
-                                         map->offset * dtypes[snapshot->dtype].size
-                                   : (const char *)&nothing;
+        *data = var_bytes(snapshot) ? snapshot->cell->node->buffer->data +
+                                          map->offset * dtypes[snapshot->dtype].size
+                                    : (const char *)&nothing;
         for (int axis = 0; axis < map->rank; axis++)
             strides[axis] = map->strides[axis];
     }

@@ -36,7 +36,8 @@ static jf_status check_recording(const char *name, const jf_plan *plan) {
     return JF_OK;
 }
 
-static jf_status describe_form(jf_plan *plan, form *to, jf_dtype dtype, int rank, const int64_t *shape) {
+static jf_status describe_form(jf_plan *plan, form *to, jf_dtype dtype, int rank,
+                               const int64_t *shape) {
     int64_t *own = arena_take(&plan->memory, rank, sizeof *own);
     if (!own)
         return JF_ERROR_MEMORY;
@@ -116,7 +117,8 @@ var *recording_key_word(jf_random_key key, bool draw) {
     for (int k = recording ? recording->input_count - 1 : -1; k >= 0; k--) {
         const plan_input *input = &recording->inputs[k];
         if (input->kind == INPUT_KEY && input->key.seed == key.seed && input->key.draw == key.draw)
-            return var_from(node_parameter(JF_UINT64, parameter_identity(recording->serial, k, draw)));
+            return var_from(
+                node_parameter(JF_UINT64, parameter_identity(recording->serial, k, draw)));
     }
     return var_from(node_scalar(JF_UINT64, 0, NULL, draw ? key.draw : key.seed));
 }
@@ -127,7 +129,8 @@ static const plan_input *capture(jf_plan *plan, const var *x) {
             return &plan->inputs[k];
     const node *whole = x->cell->node;
     var *real = var_alias(x);
-    plan_input *input = real ? add_array(plan, INPUT_CAPTURED, whole->dtype, whole->rank, whole->shape) : NULL;
+    plan_input *input =
+        real ? add_array(plan, INPUT_CAPTURED, whole->dtype, whole->rank, whole->shape) : NULL;
     if (input)
         input->captured = real;
     else
@@ -151,6 +154,10 @@ var *recording_substitute(var *x) {
 
 /* A node that a kernel will write, and that no earlier output has. */
 static node *own_output(node *n, node *const *earlier, int count) {
+    if (n && n->kind == NODE_VIEW && n->size == n->inputs[0]->size) {
+        layout map = node_layout(n);
+        n = layout_is_dense(&map) ? n->inputs[0] : n;
+    }
     bool taken = n && n->kind == NODE_DATA;
     for (int k = 0; k < count; k++)
         taken |= earlier[k] == n;
@@ -220,7 +227,8 @@ static void drop_idle_captures(jf_plan *plan) {
             var_free(input->captured);
             input->captured = NULL;
         }
-        plan->self_contained &= input->kind != INPUT_CAPTURED || (!input->captured && k >= plan->given_count);
+        plan->self_contained &=
+            input->kind != INPUT_CAPTURED || (!input->captured && k >= plan->given_count);
     }
 }
 

@@ -48,13 +48,16 @@ static jf_status check_memory(const char *role, int k, const void *const *list, 
 }
 
 /* Whether output `k` would overwrite an input or an earlier output. */
-static bool is_in_the_way(const jf_plan *plan, const void *const *inputs, void *const *outputs, int k) {
+static bool is_in_the_way(const jf_plan *plan, const void *const *inputs, void *const *outputs,
+                          int k) {
     for (int other = 0; other < plan->input_count; other++)
         if (plan->inputs[other].kind != INPUT_CAPTURED || plan->inputs[other].captured)
-            if (ranges_overlap(outputs[k], plan->outputs[k].bytes, inputs[other], plan->inputs[other].form.bytes))
+            if (ranges_overlap(outputs[k], plan->outputs[k].bytes, inputs[other],
+                               plan->inputs[other].form.bytes))
                 return true;
     for (int other = 0; other < k; other++)
-        if (ranges_overlap(outputs[k], plan->outputs[k].bytes, outputs[other], plan->outputs[other].bytes))
+        if (ranges_overlap(outputs[k], plan->outputs[k].bytes, outputs[other],
+                           plan->outputs[other].bytes))
             return true;
     return false;
 }
@@ -66,8 +69,9 @@ static jf_status hold_array(calling *c, int k, var *x) {
     if (!x)
         return error_status();
     if (x->dtype != f->dtype || !shapes_equal(f->rank, f->shape, x->map.rank, x->map.shape))
-        return fail(JF_ERROR_VALUE, "call: input %d is %s, but the plan takes %s %s", input->position,
-                    describe(x).text, dtypes[f->dtype].name, describe_shape(f->rank, f->shape).text);
+        return fail(JF_ERROR_VALUE, "call: input %d is %s, but the plan takes %s %s",
+                    input->position, describe(x).text, dtypes[f->dtype].name,
+                    describe_shape(f->rank, f->shape).text);
     if (input->written >= 0) {
         TRY(check_writable(x));
         if (!(c->written[k] = var_alias(x)))
@@ -145,7 +149,8 @@ static jf_status compute(calling *c) {
         if (k < plan->result_count && (destination_of(c, k) || !c->results))
             TRY(check_memory("output", k, (const void *const *)c->destinations, &plan->outputs[k]));
         c->memory[k] = destination_of(c, k);
-        if (plan->outputs[k].bytes && (!c->memory[k] || is_in_the_way(plan, c->sources, c->memory, k)) &&
+        if (plan->outputs[k].bytes &&
+            (!c->memory[k] || is_in_the_way(plan, c->sources, c->memory, k)) &&
             !(c->memory[k] = memory_take(plan->outputs[k].bytes)))
             return JF_ERROR_MEMORY;
     }
@@ -189,7 +194,9 @@ static jf_status deliver(calling *c) {
 static jf_status call(calling *c) {
     const jf_plan *plan = c->plan;
     enter();
-    jf_status status = cell_recording ? fail(JF_ERROR_VALUE, "call: a recording cannot run another plan") : find_sources(c);
+    jf_status status = cell_recording
+                           ? fail(JF_ERROR_VALUE, "call: a recording cannot run another plan")
+                           : find_sources(c);
     if (status == JF_OK) {
         graph_unlock();
         status = compute(c);
@@ -214,18 +221,18 @@ static jf_status call(calling *c) {
 jf_status jf_call(jf_plan *plan, const jf_var *arrays, const void *const *data, jf_var *results,
                   void *const *destinations) {
     TRY(check_ready("call", plan));
-    size_t inputs = plan->input_count, outputs = plan->output_count, count = 4 * inputs + 2 * outputs;
+    size_t inputs = plan->input_count, outputs = plan->output_count,
+           count = 4 * inputs + 2 * outputs;
     void *on_stack[STACK_WORDS];
     void **words = count <= STACK_WORDS ? on_stack : (void **)malloc(count * sizeof(void *));
     if (!words)
         return fail_memory();
     memset((void *)words, 0, count * sizeof(void *));
-    jf_status status = call(&(calling){plan, arrays, data, results, destinations,
-                                       .sources = (const void **)words,
-                                       .held = (node **)words + inputs, /* twice over */
-                                       .written = (var **)words + 3 * inputs,
-                                       .memory = words + 4 * inputs,
-                                       .values = (var **)words + 4 * inputs + outputs});
+    jf_status status =
+        call(&(calling){plan, arrays, data, results, destinations, .sources = (const void **)words,
+                        .held = (node **)words + inputs, /* twice over */
+                        .written = (var **)words + 3 * inputs, .memory = words + 4 * inputs,
+                        .values = (var **)words + 4 * inputs + outputs});
     if (words != on_stack)
         free((void *)words);
     return status;

@@ -136,7 +136,8 @@ static node *compare(const call *c, jf_dtype working) {
 static const struct {
     double exponent;
     op_code op;
-} special_powers[] = {{1, OP_COPY}, {2, OP_SQUARE}, {3, OP_CUBE}, {0.5, OP_POW_HALF}, {-1, OP_RECIPROCAL}};
+} special_powers[] = {
+    {1, OP_COPY}, {2, OP_SQUARE}, {3, OP_CUBE}, {0.5, OP_POW_HALF}, {-1, OP_RECIPROCAL}};
 
 enum {
     SPECIAL_POWERS = sizeof special_powers / sizeof *special_powers

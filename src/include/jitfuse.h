@@ -83,7 +83,7 @@ typedef enum jf_status {
     JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
     JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
     JF_ERROR_FILE = 10,    /* the system refused to read or write a file; errno says why */
-    JF_ERROR_ALIAS = 11, /* a plan writes to an array that it is given twice */
+    JF_ERROR_ALIAS = 11,   /* a plan writes to an array that it is given twice */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */
@@ -608,8 +608,9 @@ JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
 
 typedef struct jf_plan jf_plan;
 
-/* Starts to record on this thread. Until jf_prepare or jf_free_plan, the arrays that were made before
- * are captured: they and the inputs have no values to read, and writes to them wait for the runs. */
+/* Starts to record on this thread. Until jf_prepare or jf_free_plan, the arrays that were made
+ * before are captured: they and the inputs have no values to read, and writes to them wait for the
+ * runs. */
 JF_API jf_status jf_record(jf_plan **plan);
 
 /* Each of these three adds the plan's next input: an array, a weak float, or the key of all random
@@ -637,6 +638,24 @@ JF_API bool jf_writes_input(const jf_plan *plan, int input);
 
 /* No run may be under way. A plan that is still being recorded is its own thread's to free. */
 JF_API void jf_free_plan(jf_plan *plan);
+
+/* ---- Diagnosis ---- */
+
+typedef enum jf_format {
+    JF_FORMAT_TEXT = 0,
+    JF_FORMAT_JSON = 1,
+    JF_FORMAT_GRAPHVIZ = 2, /* for jf_explain alone */
+} jf_format;
+
+/* Describes the plan that jf_eval would run, and changes nothing. `device` is "cpu" or NULL.
+ * `*report` is the caller's, to be freed with jf_free_text. */
+JF_API jf_status jf_explain(int count, const jf_var *arrays, const char *device, jf_format format,
+                            char **report);
+
+/* Sums up each kernel's launches, by all threads, between the two calls. A process has one profile
+ * at a time. `*report` is as for jf_explain; a NULL `report` drops the profile. */
+JF_API jf_status jf_profile_begin(void);
+JF_API jf_status jf_profile_end(jf_format format, char **report);
 
 /* ---- The runtime ---- */
 

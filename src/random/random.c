@@ -28,7 +28,8 @@ static jf_var key_word(jf_random_key key, bool draw) {
  * few vectors broadcast, and what comes of those is not stored however often it is needed. */
 static blocks blocks_for(jf_random_key key, int rank, const int64_t *shape) {
     const layout dense = {1, &(int64_t){shape_size(rank, shape)}, &(int64_t){1}, 0};
-    return (blocks){{jf_astype(positions_of(&dense), JF_UINT64), key_word(key, true), key_word(key, false)}};
+    return (blocks){
+        {jf_astype(positions_of(&dense), JF_UINT64), key_word(key, true), key_word(key, false)}};
 }
 
 static jf_var first_bits(const blocks *random) {

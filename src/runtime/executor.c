@@ -5,7 +5,10 @@
  * settles it. */
 #include "runtime/executor.h"
 
+#include <string.h>
+
 #include "base/error.h"
+#include "base/numbers.h"
 #include "fuse/plan.h"
 #include "runtime/launch.h"
 #include "runtime/memory.h"
@@ -35,7 +38,7 @@ static buffer *allocate(int64_t bytes) {
 /* Without the lock. Fills in the outputs that have no memory yet. */
 static jf_status allocate_outputs(const group *g, buffer **buffers, char **data) {
     for (int k = 0; k < g->array_count; k++) {
-        if (g->arrays[k].role != ROLE_OUTPUT || buffers[k])
+        if (g->arrays[k].role != ROLE_OUTPUT || data[k])
             continue;
         if (!(buffers[k] = allocate(g->arrays[k].bytes)))
             return JF_ERROR_MEMORY;
@@ -44,7 +47,21 @@ static jf_status allocate_outputs(const group *g, buffer **buffers, char **data)
     return JF_OK;
 }
 
-static jf_status run_group(arena *memory, const group *g) {
+/* Roots that go to the caller's memory. */
+typedef struct deliveries {
+    node *const *roots;
+    void *const *destinations;
+    int count;
+} deliveries;
+
+static char *destination_of(const deliveries *wanted, const node *n) {
+    for (int k = 0; k < wanted->count; k++)
+        if (wanted->roots[k] == n)
+            return wanted->destinations[k];
+    return NULL;
+}
+
+static jf_status run_group(arena *memory, const group *g, const deliveries *wanted) {
     buffer **buffers = arena_take(memory, g->array_count, sizeof(buffer *));
     char **data = arena_take(memory, g->array_count, sizeof *data);
     if (!buffers || !data)
@@ -58,6 +75,8 @@ static jf_status run_group(arena *memory, const group *g) {
             buffers[k] = g->arrays[array->base].node->buffer;
             buffers[k]->references++;
             data[k] = buffers[k]->data;
+        } else {
+            data[k] = destination_of(wanted, array->node);
         }
     }
     graph_unlock();
@@ -74,16 +93,53 @@ static jf_status run_group(arena *memory, const group *g) {
     return status;
 }
 
-jf_status evaluate(node *const *roots, int count, bool cutting) {
+static bool reads_memory(const plan *made, const void *start, int64_t bytes) {
+    for (const group *g = made->groups; g; g = g->next)
+        for (const group_array *array = g->arrays; array < g->arrays + g->array_count; array++)
+            if (array->node && array->node->kind == NODE_DATA && array->bytes &&
+                ranges_overlap(array->node->buffer->data, array->bytes, start, bytes))
+                return true;
+    return false;
+}
+
+static jf_status run_plan(node *const *roots, int count, bool cutting, deliveries wanted) {
     TRY(settings_check());
+    for (int k = 0; k < count; k++)
+        if (roots[k]->traced)
+            return fail(
+                JF_ERROR_TYPE,
+                "this array is traced: jit or jf_record notes what is done with it, and it has "
+                "no value to read, branch on or take a shape from. Use where, or read the "
+                "function's results");
     plan made = {0};
     jf_status status = plan_make(&made, roots, count, cutting);
+    for (int k = 0; status == JF_OK && k < wanted.count; k++)
+        if (reads_memory(&made, wanted.destinations[k], node_bytes(roots[k])))
+            wanted.count = 0;
     while (status == JF_OK && made.groups) {
-        status = run_group(&made.memory, made.groups);
+        status = run_group(&made.memory, made.groups, &wanted);
         plan_drop_first_group(&made);
     }
     plan_free(&made);
     return status;
+}
+
+jf_status evaluate(node *const *roots, int count, bool cutting) {
+    return run_plan(roots, count, cutting, (deliveries){0});
+}
+
+jf_status evaluate_into(node *const *roots, int count, void *const *destinations) {
+    TRY(run_plan(roots, count, false, (deliveries){roots, destinations, count}));
+
+    /* They were computed aside if the plan read the memory that they go to. */
+    for (int k = 0; k < count; k++) {
+        if (roots[k]->kind == NODE_DATA && roots[k]->size) {
+            graph_unlock();
+            memcpy(destinations[k], roots[k]->buffer->data, node_bytes(roots[k]));
+            graph_lock();
+        }
+    }
+    return JF_OK;
 }
 
 static bool has_only_small_views(const node *base) {
@@ -94,7 +150,7 @@ static bool has_only_small_views(const node *base) {
 }
 
 void detach_small_views(node *base) {
-    if (node_bytes(base) < SMALLEST_DETACHED_BASE || !has_only_small_views(base))
+    if (base->traced || node_bytes(base) < SMALLEST_DETACHED_BASE || !has_only_small_views(base))
         return;
     node_retain(base);
     bool ready = evaluate(&base, 1, false) == JF_OK && has_only_small_views(base);

@@ -8,6 +8,9 @@
  * drops it while kernels run. See plan_make for `cutting`. */
 jf_status evaluate(node *const *roots, int count, bool cutting);
 
+/* The same, but the roots, which nothing else reads, end up in `destinations`. */
+jf_status evaluate_into(node *const *roots, int count, void *const *destinations);
+
 /* Before a write to `base`: gives its small pending views memory of their own, so that the write
  * need not copy all of it for their sake. It may drop the lock. If it fails, the write copies. */
 void detach_small_views(node *base);

@@ -68,7 +68,8 @@ static jf_status find_patches(prepared *made, step *s, uint32_t recording) {
             patch *found = arena_take(&made->memory, 1, sizeof *found);
             if (!found)
                 return JF_ERROR_MEMORY;
-            *found = (patch){stage, k, (int)((uint32_t)n->bits >> 1), (int)(n->bits & 1), n->dtype, s->patches};
+            *found = (patch){stage,    k,         (int)((uint32_t)n->bits >> 1), (int)(n->bits & 1),
+                             n->dtype, s->patches};
             s->patches = found;
         }
     }
@@ -118,14 +119,16 @@ static void take_block(prepared *made, place *p, place **free_blocks) {
     } else {
         /* The odd gap keeps arrays of one size out of each other's sets of the cache. */
         p->where = made->work_bytes;
-        made->work_bytes = lesser(made->work_bytes + p->bytes + 5L * VECTOR_ALIGNMENT, INT64_MAX / 2);
+        made->work_bytes =
+            lesser(made->work_bytes + p->bytes + 5L * VECTOR_ALIGNMENT, INT64_MAX / 2);
     }
 }
 
 static void lay_out_workspace(prepared *made) {
     place *free_blocks = NULL;
     for (int number = 0; number < made->step_count; number++) {
-        place **places = made->steps[number].places, **end = places + made->steps[number].g->array_count;
+        place **places = made->steps[number].places,
+              **end = places + made->steps[number].g->array_count;
         for (place **p = places; p < end; p++) {
             if (*p && (*p)->kind == PLACE_WORK && (*p)->first_step == number) {
                 take_block(made, *p, &free_blocks);

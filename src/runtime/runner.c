@@ -15,7 +15,8 @@ enum {
     /* A kernel that may yet be promoted reports its time, and looks for new code, this often. */
     RENEWAL_NANOSECONDS = 250 * 1000,
 
-    /* Reading the clock costs as much as a short kernel does, so only some of its runs are timed. */
+    /* Reading the clock costs as much as a short kernel does, so only some of its runs are timed.
+     */
     SHORT_NANOSECONDS = 2000,
     SHORT_RUNS_PER_TIMING = 16,
 
@@ -52,7 +53,8 @@ static void destroy(runner *r) {
 
 static jf_status get_ready(runner *r, ready_step *ready, const step *s) {
     ready->g = *s->g;
-    for (stage *nest = ready->g.stages; s->patches && nest < ready->g.stages + s->g->stage_count; nest++) {
+    for (stage *nest = ready->g.stages; s->patches && nest < ready->g.stages + s->g->stage_count;
+         nest++) {
         unsigned long *own = arena_take(&r->memory, nest->scalar_count, sizeof *own);
         if (!own)
             return JF_ERROR_MEMORY;
@@ -62,7 +64,8 @@ static jf_status get_ready(runner *r, ready_step *ready, const step *s) {
         return JF_ERROR_MEMORY;
     TRY(launch_acquire(&ready->g, &ready->lease));
     arrange(&ready->how, &ready->g, &ready->lease, NULL);
-    r->scratch_bytes = greater(r->scratch_bytes, round_up(ready->how.scratch_bytes, VECTOR_ALIGNMENT));
+    r->scratch_bytes =
+        greater(r->scratch_bytes, round_up(ready->how.scratch_bytes, VECTOR_ALIGNMENT));
     return JF_OK;
 }
 
@@ -137,7 +140,8 @@ static jf_status run_arranged(const runner *r, ready_step *ready) {
 
 static jf_status run_step(const runner *r, ready_step *ready) {
     bool warming = ready->lease.owner && !ready->lease.settled;
-    bool timed = warming && (ready->latest > SHORT_NANOSECONDS || ready->uses % SHORT_RUNS_PER_TIMING == 0);
+    bool timed =
+        warming && (ready->latest > SHORT_NANOSECONDS || ready->uses % SHORT_RUNS_PER_TIMING == 0);
     int64_t began = timed ? clock_nanoseconds() : 0;
     TRY(run_arranged(r, ready));
     if (timed)

@@ -180,7 +180,9 @@ def test_small_pending_results_do_not_pin_their_inputs():
     assert stats["bytes_peak"] < 100e6
 
 
-@pytest.mark.parametrize("read", ["x[i]", "x[i, 0]", "jf.max(x[i])", "x[jf.arange(1000) == i]"])
+@pytest.mark.parametrize(
+    "read", ["x[i]", "x[i, 0]", "x[jf.asarray([i, i])]", "jf.max(x[i])", "x[jf.arange(1000) == i]"]
+)
 def test_a_pending_read_of_a_row_does_not_make_a_write_copy(read):
     stats = measure(f"""
         x, total = jf.ones((1000, 1000)), 0
