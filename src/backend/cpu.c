@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 static const struct {
     const char *name, *target;
     bool has_fma;
@@ -23,6 +27,10 @@ static const struct {
 isa_level cpu_isa(void) {
 #if defined(__x86_64__)
     __builtin_cpu_init();
+    /* Older compilers' built-in does not know F16C. */
+    unsigned eax, ebx, ecx, edx;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C))
+        return ISA_BASELINE;
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
         return ISA_BASELINE;

@@ -103,7 +103,9 @@ node *node_cast(node *input, jf_dtype dtype) {
         return input;
     if (input->kind == NODE_PARAMETER && input->dtype == JF_FLOAT64 && dtype_is_float(dtype))
         return node_parameter(dtype, input->bits); /* so that it widens no kernel's lanes */
-    if (dtype_is_half(input->dtype))
+    if (dtype == JF_BFLOAT16 && (input->dtype == JF_INT64 || input->dtype == JF_UINT64))
+        input = cast_directly(node_op(OP_ODD_ROUNDED, input, NULL, NULL), JF_FLOAT64);
+    else if (dtype_is_half(input->dtype))
         input = cast_directly(input, JF_FLOAT32);
     else if (dtype_is_half(dtype) && !dtype_is_float(input->dtype))
         input = cast_directly(input, dtypes[input->dtype].size < 4 ? JF_FLOAT32 : JF_FLOAT64);

@@ -123,7 +123,7 @@ def test_scalars_are_rounded_once(half):
 def test_integers_are_rounded_once(half):
     ties = [
         (2 * odd + 1 << shift) + off
-        for shift in range(40)
+        for shift in range(56)
         for odd in (128, 129, 1024, 1025)
         for off in (-1, 0, 1)
     ]
