@@ -44,6 +44,7 @@ from ._elementwise import *  # noqa: F403
 from ._files import *  # noqa: F403
 from ._indexing import *  # noqa: F403
 from ._inspection import *  # noqa: F403
+from ._jit import jit
 from ._library import AxisError, TemplateError
 from ._library import version as __version__
 from ._manipulation import *  # noqa: F403
@@ -82,6 +83,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jit",
     "nan",
     "newaxis",
     "pi",

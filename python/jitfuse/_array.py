@@ -18,6 +18,7 @@ from . import _dtypes, _exchange, _loans, _methods, _values
 from . import _library as c
 from ._dtypes import DType
 from ._library import FIRST_HANDLE, INT64_MAX, INT64_MIN, UINT64_MAX, check
+from ._tracing import TracedFloat
 
 if TYPE_CHECKING:
     import numpy as np
@@ -60,7 +61,9 @@ def _is_huge(value: object) -> bool:
     return isinstance(value, int) and not INT64_MIN <= value <= UINT64_MAX
 
 
-def _weak(value: complex) -> Array:
+def _weak(value: Any) -> Array:
+    if type(value) is TracedFloat:
+        return value.operand()
     if isinstance(value, bool):
         return own(c.jf_bool(value))
     if isinstance(value, float):

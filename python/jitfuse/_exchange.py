@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,16 @@ import jitfuse as jf
 
 from . import _library as c
 from . import _loans
-from ._dtypes import DType, bfloat16, float32, float64, resolve
+from ._dtypes import DType, bfloat16, casts_within_kind, float32, float64, resolve
+from ._tracing import state
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
     from ._array import Array
+
+_NO_BYTES = ctypes.c_char * 0
 
 # The ufuncs that NumPy's operators call. The package has a function of each name.
 _OPERATOR_UFUNCS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
@@ -40,10 +44,57 @@ def _read(source: object, dtype: DType | None) -> NDArray[Any]:
 def copy_in(source: object, dtype: DType | None = None) -> int:
     """A handle, or an error value, for a copy of `source`. The caller casts it to `dtype`."""
     host = _read(source, dtype)
+    if state.trace is not None and hasattr(source, "__setitem__") and is_numpy_array(source):
+        return state.trace.capture(host)
     found = resolve(host.dtype)
     dense = host.astype(host.dtype.newbyteorder("="), order="C", copy=False)
     handle: int = c.jf_asarray(dense.ctypes.data, found.code, *c.shape_list(dense.shape))
     return handle
+
+
+def is_numpy_array(value: Any) -> bool:
+    """An array, or a scalar that is not a whole number, and so is data and not an option."""
+    kind = type(value)
+    return hasattr(kind, "__array_interface__") and (
+        hasattr(kind, "__setitem__") or value.dtype.kind in "fc"
+    )
+
+
+@functools.cache
+def _native(dtype: np.dtype[Any]) -> tuple[DType, bool]:
+    return resolve(dtype), dtype.isnative
+
+
+def numpy_form(host: NDArray[Any]) -> tuple[int, tuple[int, ...] | bool]:
+    """The dtype's code, and the shape or, with no axes, whether it is a scalar."""
+    return _native(host.dtype)[0].code, host.shape or not hasattr(host, "__setitem__")
+
+
+def kernel_memory(host: Any) -> tuple[NDArray[Any], int]:
+    """The array, or a copy if it is not dense, aligned and in our byte order; and its address."""
+    if not (host.ndim and host.flags.carray and _native(host.dtype)[1]):
+        import numpy as np
+
+        host = np.require(host, host.dtype.newbyteorder("="), ["C", "A", "E"])
+        return host, host.ctypes.data
+    return host, ctypes.addressof(_NO_BYTES.from_buffer(host))  # several times as fast
+
+
+def address_for(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) -> int:
+    """Checks that `target` can take a result. Gives its address if a kernel can write it, or 0."""
+    is_ours = type(target) is jf.Array
+    if not (is_ours or (hasattr(target, "flags") and hasattr(target, "__setitem__"))):
+        raise TypeError(f"{name}: out must hold arrays, not {type(target).__name__}")
+    own, is_native = (target.dtype, False) if is_ours else _native(target.dtype)
+    if own is not dtype and not casts_within_kind(dtype, own):
+        raise TypeError(f"{name}: cannot write a result of {dtype} into {own}")
+    if target.shape != shape:
+        raise ValueError(f"{name}: cannot write a result of shape {shape} into {target.shape}")
+    if own is dtype and is_native and target.flags.carray:
+        return ctypes.addressof(_NO_BYTES.from_buffer(target)) if target.size else 0
+    if not (is_ours or target.flags.writeable):
+        raise ValueError(f"{name}: cannot write into a read-only array")
+    return 0
 
 
 def borrow(source: object) -> int:

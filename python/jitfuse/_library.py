@@ -67,6 +67,7 @@ jf_broadcast_to = declare("jf_broadcast_to", _VAR, _VAR, *_LIST)
 jf_assign = declare("jf_assign", c_int, _VAR, _VAR)
 
 jf_eval = declare("jf_eval", c_int, *_LIST)
+jf_eval_into = declare("jf_eval_into", c_int, *_LIST, c_void_p, c_void_p)
 jf_read = declare("jf_read", c_int, _VAR, c_void_p, c_size_t)
 jf_snapshot = declare("jf_snapshot", _VAR, _VAR, c_void_p, c_void_p)
 
@@ -113,6 +114,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     8: RuntimeError,
     9: TemplateError,
     10: OSError,
+    11: ValueError,
 }
 
 

@@ -3,10 +3,13 @@
 import ctypes
 import os
 import struct
+from collections.abc import Sequence
+from typing import Any
 
 from . import _library as c
 from . import _loans
 from ._array import Array
+from ._exchange import address_for
 
 # The fields of jf_statistics after its size.
 _COUNTERS = (
@@ -21,13 +24,35 @@ _COUNTERS = (
 _LONGEST_OPTION = 8192
 
 
-def eval(*arrays: Array) -> None:
-    """Computes the arrays together, sharing kernels, and returns when they are ready."""
+def _pack(numbers: list[int]) -> bytes:
+    return struct.pack(f"{len(numbers)}Q", *numbers)
+
+
+def _eval_into(arrays: tuple[Array, ...], targets: Sequence[Any]) -> None:
+    if len(targets) != len(arrays):
+        raise ValueError(f"eval: out has {len(targets)} arrays for {len(arrays)} results")
+    if Array in map(type, targets):
+        raise TypeError("eval: out takes NumPy's arrays; assign to a jitfuse array instead")
+    pairs = list(zip(arrays, targets, strict=True))
+    addresses = [address_for("eval", target, x.dtype, x.shape) for x, target in pairs]
+    if all(addresses):
+        handles, sizes = _pack([x._handle for x in arrays]), _pack([x.nbytes for x in arrays])
+        c.check(c.jf_eval_into(len(arrays), handles, _pack(addresses), sizes))
+        return
+    eval(*arrays)
+    for snapshot, target in [(x.__array__(), target) for x, target in pairs]:
+        target[...] = snapshot
+
+
+def eval(*arrays: Array, out: Any = None) -> None:
+    """Computes the arrays together, sharing kernels. `out` has a NumPy array to take each one."""
     for array in arrays:
         if not isinstance(array, Array):
             raise TypeError(f"eval takes jitfuse arrays, not {type(array).__name__}")
-    handles = struct.pack(f"{len(arrays)}Q", *[array._handle for array in arrays])
-    c.check(c.jf_eval(len(arrays), handles))
+    if out is None:
+        c.check(c.jf_eval(len(arrays), _pack([array._handle for array in arrays])))
+    else:
+        _eval_into(arrays, out if isinstance(out, tuple | list) else [out])
     _loans.collect()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import math
 import numbers
@@ -20,6 +19,7 @@ from ._arguments import axis_within, integer, integers
 from ._array import Array, Operand, apply, as_array, as_operand, own
 from ._dtypes import DTypeLike, float64, int64, resolve
 from ._library import Integers
+from ._tracing import Key, TracedFloat, state
 
 __all__ = [
     "Generator",
@@ -40,16 +40,12 @@ __all__ = [
 Seed: TypeAlias = "SupportsIndex | Iterable[SupportsIndex] | None"
 
 
-class _Key(ctypes.Structure):
-    _fields_ = (("seed", c_uint64), ("draw", c_uint64))
-
-
-_uniform = c.declare("jf_random_uniform", c_uint64, _Key, c_int, c_int, c_void_p)
-_normal = c.declare("jf_random_normal", c_uint64, _Key, c_int, c_int, c_void_p)
+_uniform = c.declare("jf_random_uniform", c_uint64, Key, c_int, c_int, c_void_p)
+_normal = c.declare("jf_random_normal", c_uint64, Key, c_int, c_int, c_void_p)
 _integers = c.declare(
-    "jf_random_integers", c_uint64, _Key, c_uint64, c_uint64, c_int, c_int, c_void_p
+    "jf_random_integers", c_uint64, Key, c_uint64, c_uint64, c_int, c_int, c_void_p
 )
-_permutation = c.declare("jf_random_permutation", c_uint64, _Key, c_int64)
+_permutation = c.declare("jf_random_permutation", c_uint64, Key, c_int64)
 
 
 def _seed_of(seed: Seed) -> int:
@@ -65,11 +61,11 @@ def _seed_of(seed: Seed) -> int:
     return int.from_bytes(digest, "little")
 
 
-def _parameter(value: Operand) -> float | Array:
+def _parameter(value: Any) -> float | Array:
     """A distribution's parameter. A number stays one, so that it can be checked at no cost."""
-    return (
-        float(value) if isinstance(value, numbers.Real) else jf.astype(value, float64, copy=False)
-    )
+    if type(value) is not TracedFloat and isinstance(value, numbers.Real):
+        return float(value)
+    return jf.astype(value, float64, copy=False)
 
 
 def _shape_for(name: str, size: Integers | None, *parameters: float | Array) -> tuple[int, ...]:
@@ -113,6 +109,8 @@ class Generator:
         self._seed = _seed_of(seed)
         self._draws = 0
         self._lock = threading.Lock()
+        # One that a jitted function seeds for itself gives the same numbers on every run.
+        self._seeded_in = None if seed is None else state.trace
 
     def __reduce__(self) -> tuple[type[Generator], tuple[int], dict[str, int]]:
         return type(self), (self._seed,), {"_draws": self._draws}
@@ -120,10 +118,17 @@ class Generator:
     def __repr__(self) -> str:
         return f"Generator(Philox, seed={self._seed}, draws={self._draws})"
 
-    def _key(self) -> _Key:
+    def _restart(self, seed: Seed) -> None:
+        fresh = _seed_of(seed)
+        with self._lock:
+            self._seed, self._draws = fresh, 0
+
+    def _key(self) -> Key:
+        if state.trace is not None and state.trace is not self._seeded_in:
+            return state.trace.key(self._key)
         with self._lock:
             self._draws += 1
-            return _Key(self._seed, self._draws - 1)
+            return Key(self._seed, self._draws - 1)
 
     def _floats(
         self,
@@ -264,8 +269,10 @@ _shared = Generator()
 
 def seed(seed: Seed = None) -> None:
     """Starts the generator behind this module's functions afresh."""
-    global _shared
-    _shared = Generator(seed)
+    if state.trace is None:
+        _shared._restart(seed)
+    else:
+        state.trace.derive(lambda _: _shared._restart(seed))
 
 
 def random(size: Integers | None = None) -> Any:

@@ -1,5 +1,6 @@
 /* Views, which are new layouts over the same cell. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "array/array.h"
 #include "array/complex.h"
@@ -96,6 +97,19 @@ static jf_status apply_subscripts(axes_list *list, const var *x, int count,
     return JF_OK;
 }
 
+static bool is_at_hand(const var *x) {
+    return x->cell->node->kind == NODE_DATA && !x->cell->node->traced &&
+           !dtype_is_complex(x->dtype);
+}
+
+/* As a scalar it needs no launch to be read, and no later write has to copy the array for it. */
+static node *read_element(const var *x) {
+    uint64_t bits = 0;
+    int size = dtypes[x->dtype].size;
+    memcpy(&bits, x->cell->node->buffer->data + x->map.offset * size, size);
+    return node_scalar(x->dtype, 0, NULL, x->dtype == JF_BOOL ? bits != 0 : bits);
+}
+
 var *array_index(const var *x, int count, const jf_subscript *subscripts) {
     axes_list list;
     if (apply_subscripts(&list, x, count, subscripts) != JF_OK)
@@ -103,7 +117,7 @@ var *array_index(const var *x, int count, const jf_subscript *subscripts) {
     var *view = view_of(x, &list);
     if (!view || list.rank || count > x->map.rank)
         return view;
-    var *element = var_copy(view, 0, NULL);
+    var *element = is_at_hand(view) ? var_from(read_element(view)) : var_copy(view, 0, NULL);
     var_free(view);
     return element;
 }

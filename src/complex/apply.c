@@ -46,6 +46,13 @@ static parts (*const unary_formulas[OP_COUNT])(parts) = {
     [OP_ACOSH] = complex_acosh, [OP_ATANH] = complex_atanh,
 };
 
+/* NumPy's order: by the real parts, and then by the imaginary ones. A NaN is in no order. */
+static node *precedes(op_code op, parts a, parts b) {
+    node *ordered = both(of_two(OP_EQUAL, a.im, a.im), of_two(OP_EQUAL, b.im, b.im));
+    return either(both(of_two(OP_LESS, a.re, b.re), ordered),
+                  both(of_two(OP_EQUAL, a.re, b.re), of_two(op, a.im, b.im)));
+}
+
 static complex_result give_parts(parts value, parts *result) {
     *result = value;
     return COMPLEX_PARTS;
@@ -91,6 +98,13 @@ complex_result complex_apply(op_code op, const complex_operand *operands, parts 
         return give_real(joined(OP_LOGICAL_AND, pairwise(op, a, b)), result);
     case OP_NOT_EQUAL:
         return give_real(joined(OP_LOGICAL_OR, pairwise(op, a, b)), result);
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+        return give_real(precedes(op, a, b), result);
+    case OP_GREATER:
+        return give_real(precedes(OP_LESS, b, a), result);
+    case OP_GREATER_EQUAL:
+        return give_real(precedes(OP_LESS_EQUAL, b, a), result);
     case OP_ISNAN:
         return give_real(joined(OP_LOGICAL_OR, each(op, a)), result);
     case OP_ISINF:

@@ -135,10 +135,14 @@ static jf_status scatter(const selection *s, jf_var value, const array_facts *gi
         if (count > MOST_SCATTERED_AXES)
             return fail(JF_ERROR_INDEX, "assign: arrays can index at most %d axes",
                         MOST_SCATTERED_AXES);
-        if (p->check != CHECK_NEVER)
+        /* A plan checks as it runs, before it has changed any array. */
+        jf_var indexes = p->indexes;
+        if (p->check == CHECK_AT_EVALUATION && cell_recording)
+            indexes = jf_where(check_later(s, axis), indexes, indexes);
+        else if (p->check != CHECK_NEVER)
             TRY(check_now(s, axis));
         inputs[count++] =
-            jf_broadcast_to(apart_from(s->array, p->indexes), s->index_rank, index_shape);
+            jf_broadcast_to(apart_from(s->array, indexes), s->index_rank, index_shape);
     }
     int64_t arguments[MOVE_ARGUMENT_COUNT];
     jf_var target = indexed_axes_first(s, arguments);

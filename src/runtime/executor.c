@@ -124,7 +124,20 @@ static jf_status run_plan(node *const *roots, int count, bool cutting, deliverie
     return status;
 }
 
+static jf_status settle_scalar(node *n) {
+    TRY(settings_check());
+    buffer *own = allocate(sizeof n->bits);
+    if (!own)
+        return JF_ERROR_MEMORY;
+    memcpy(own->data, &n->bits, sizeof n->bits);
+    node_settle(n, own);
+    buffer_release(own);
+    return JF_OK;
+}
+
 jf_status evaluate(node *const *roots, int count, bool cutting) {
+    if (count == 1 && roots[0]->kind == NODE_SCALAR && roots[0]->size == 1)
+        return settle_scalar(roots[0]);
     return run_plan(roots, count, cutting, (deliveries){0});
 }
 

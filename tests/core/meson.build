@@ -18,6 +18,7 @@ foreach name, library : {
   'keys': core_internal_dep,
   'order': jitfuse_dep,
   'pieces': jitfuse_dep,
+  'plans': jitfuse_dep,
 }
   program = executable(
     'test_' + name,
