@@ -37,6 +37,7 @@ if get_option('python')
   subdir('python')
 endif
 if get_option('examples') and not meson.is_subproject()
+  subdir('bench')
   subdir('examples')
 endif
 if get_option('tests') and not meson.is_subproject()

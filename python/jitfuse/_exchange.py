@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ._array import Array
 
-_NO_BYTES = ctypes.c_char * 0
+NO_BYTES = ctypes.c_char * 0
 
 # The ufuncs that NumPy's operators call. The package has a function of each name.
 _OPERATOR_UFUNCS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
@@ -77,7 +77,7 @@ def kernel_memory(host: Any) -> tuple[NDArray[Any], int]:
 
         host = np.require(host, host.dtype.newbyteorder("="), ["C", "A", "E"])
         return host, host.ctypes.data
-    return host, ctypes.addressof(_NO_BYTES.from_buffer(host))  # several times as fast
+    return host, ctypes.addressof(NO_BYTES.from_buffer(host))  # several times as fast
 
 
 def address_for(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) -> int:
@@ -91,7 +91,7 @@ def address_for(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) ->
     if target.shape != shape:
         raise ValueError(f"{name}: cannot write a result of shape {shape} into {target.shape}")
     if own is dtype and is_native and target.flags.carray:
-        return ctypes.addressof(_NO_BYTES.from_buffer(target)) if target.size else 0
+        return ctypes.addressof(NO_BYTES.from_buffer(target)) if target.size else 0
     if not (is_ours or target.flags.writeable):
         raise ValueError(f"{name}: cannot write into a read-only array")
     return 0

@@ -9,7 +9,6 @@ import operator
 import struct
 from collections.abc import Callable, Hashable
 from ctypes import c_bool, c_int, c_uint64, c_void_p
-from dataclasses import dataclass
 from typing import Any
 
 import jitfuse as jf
@@ -17,7 +16,7 @@ import jitfuse as jf
 from . import _library as c
 from . import _loans
 from ._array import Array, own, store
-from ._exchange import address_for, is_numpy_array, kernel_memory, numpy_form
+from ._exchange import NO_BYTES, address_for, is_numpy_array, kernel_memory, numpy_form
 from ._tracing import Trace, TracedFloat, state
 
 _prepare = c.declare("jf_prepare", c_int, c_void_p, c_int, c_void_p)
@@ -76,11 +75,11 @@ def _stand_in(trace: Trace, place: int, leaf: Any) -> Array | TracedFloat:
     return array
 
 
-@dataclass(frozen=True)
 class _Value:
     """In a result's template: one of a run's values, of which the plan's outputs come last."""
 
-    place: int
+    def __init__(self, place: int) -> None:
+        self.place = place
 
 
 class _Plan:
@@ -109,6 +108,22 @@ class _Plan:
         self._handles = c_uint64 * len(outputs)
         self._takes_leaves = len(trace.sources) == len(leaves) and not trace.formulas
         self._takes_leaves &= float not in map(type, leaves)
+
+        # The commonest kind: arrays with axes as the arguments, and one new array or a tuple of them.
+        positional, named = arguments
+        self._is_single = type(self._template) is _Value
+        results = self._template if type(self._template) is tuple else (self._template,)
+        places = [result.place if type(result) is _Value else None for result in results]
+        self.is_simple = (
+            self._takes_leaves
+            and not (named or self._written)
+            and len(positional) == len(leaves)
+            and all(
+                item is leaf and leaf.ndim for item, leaf in zip(positional, leaves, strict=True)
+            )
+            and places == [*range(len(leaves), len(leaves) + len(outputs))]
+        )
+        self._host_forms: list[tuple[type, Any, tuple[int, ...]]] = []
 
     def _free(self, free: Callable[[int | None], None] = _free_plan) -> None:
         plan, self._plan = self._plan, None
@@ -186,6 +201,43 @@ class _Plan:
         returns_argument = min(self._result_places, default=0) < self._first_output
         return targets, [0] * len(addresses) if returns_argument else addresses
 
+    def run_simply(self, positional: tuple[Any, ...], out: Any) -> Any:
+        """Tries a simple plan with no look at the signature, which the library checks. Gives
+        NotImplemented, with nothing changed, wherever that does not do."""
+        if len(positional) != len(self._sources):
+            return NotImplemented
+        if out is not None:
+            return self._run_on_hosts(positional, out)
+        handles = []
+        for array in positional:
+            if type(array) is not Array:
+                return NotImplemented
+            handles.append(array._handle)
+        results = self._handles()
+        if _call(self._plan, self._pack(*handles), None, results, None):
+            return NotImplemented
+        if _loans.outstanding:
+            _loans.collect()
+        if self._is_single:
+            return own(results[0], self._from_ops[0])
+        return (*map(own, results, self._from_ops),)
+
+    def _run_on_hosts(self, positional: tuple[Any, ...], out: Any) -> Any:
+        hosts = (*positional, *out) if type(out) is tuple else (*positional, out)
+        if len(hosts) != len(self._host_forms):
+            return NotImplemented
+        addresses = []
+        for host, (kind, dtype, shape) in zip(hosts, self._host_forms, strict=True):
+            if not (type(host) is kind and host.dtype is dtype and host.shape == shape):
+                return NotImplemented
+            if not host.flags.carray:
+                return NotImplemented
+            addresses.append(ctypes.addressof(NO_BYTES.from_buffer(host)))
+        inputs = self._pack(*addresses[: len(positional)])
+        outputs = self._pack_outputs(*addresses[len(positional) :])
+        c.check(_call(self._plan, None, inputs, None, outputs))
+        return out
+
     def run(self, values: list[Any], out: Any) -> Any:
         """`values` starts as the leaves. Gives NotImplemented if the inputs overlap."""
         targets, destinations = (None, None) if out is None else self._targets(out, values)
@@ -201,6 +253,10 @@ class _Plan:
         if status == _ALIAS:
             return NotImplemented
         c.check(status)
+        if self.is_simple and targets and not any(results) and Array not in map(type, values):
+            used = values + targets
+            if all(host.dtype.isnative for host in used):
+                self._host_forms = [(type(host), host.dtype, host.shape) for host in used]
         values += map(_result, results, self._from_ops)
         for host, array in hosts:
             jf.eval(array, out=host)
@@ -261,11 +317,17 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"jit takes a function, not {type(function).__name__}")
     plans: dict[Hashable, _Plan] = {}
+    latest: _Plan | None = None
 
     @functools.wraps(function)
     def jitted(*positional: Any, out: Any = None, **named: Any) -> Any:
+        nonlocal latest
         if state.trace is not None:
             return _run_plainly(function, positional, named, out)
+        if latest is not None and not named:
+            result = latest.run_simply(positional, out)
+            if result is not NotImplemented:
+                return result
         leaves: list[Any] = []
         signature = (*[_signature(value, leaves) for value in positional],)
         if named:
@@ -280,6 +342,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
             plan = plans[signature] = _Plan(function, (positional, named), leaves)
             for oldest in list(plans)[:-_MOST_SIGNATURES]:
                 plans.pop(oldest, None)
+        latest = plan if plan.is_simple else None
         result = plan.run(leaves, out)
         if result is NotImplemented:
             return _run_plainly(function, positional, named, out)

@@ -10,7 +10,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterable
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
-from importlib import resources
+from importlib.util import find_spec
 from typing import Any, SupportsIndex, cast
 
 Integers = SupportsIndex | Iterable[SupportsIndex]
@@ -23,7 +23,8 @@ MAX_DIMS = 64
 # Ids below this are error values, so a call that succeeds needs no second call to check it.
 FIRST_HANDLE = 2**32
 
-library = ctypes.CDLL(str(resources.files("jitfuse") / "libjitfuse.so"))
+# The import system finds it in an editable install too, and is far lighter than importlib.resources.
+library = ctypes.CDLL(find_spec("jitfuse.libjitfuse").origin)  # type: ignore[union-attr]
 
 
 def declare(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import numbers
 import operator
@@ -57,6 +56,8 @@ def _seed_of(seed: Seed) -> int:
         raise ValueError("a seed cannot be negative")
     if len(words) == 1 and words[0] <= c.UINT64_MAX:
         return words[0]
+    import hashlib  # It takes milliseconds to import.
+
     digest = hashlib.blake2b(" ".join(map(hex, words)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 

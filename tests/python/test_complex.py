@@ -288,9 +288,16 @@ def test_promotion():
         assert_identical(jf.asarray(a) * 2j, a * 2j, left)
 
 
-@pytest.mark.parametrize(
-    "name", ["less", "greater_equal", "maximum", "minimum", "remainder", "floor_divide", "hypot"]
-)
+@pytest.mark.parametrize("name", ["less", "less_equal", "greater", "greater_equal"])
+def test_comparisons_take_the_real_parts_first(name):
+    parts = [-np.inf, -0.0, 0.0, 1.0, np.nan]
+    z = np.array([complex(real, imag) for real in parts for imag in parts])
+    with np.errstate(invalid="ignore"):
+        want = getattr(np, name)(z[:, None], z)
+    np.testing.assert_array_equal(getattr(jf, name)(z[:, None], z), want, strict=True)
+
+
+@pytest.mark.parametrize("name", ["maximum", "minimum", "remainder", "floor_divide", "hypot"])
 def test_what_needs_an_order_is_refused(name):
     with pytest.raises(TypeError, match=f"{name}: is not defined for complex128"):
         getattr(jf, name)(jf.asarray([1j]), 1.0)

@@ -347,6 +347,31 @@ def test_out():
     np.testing.assert_array_equal(host, np.arange(2.0, 10001, 2))
 
 
+def test_each_call_may_differ_from_the_last():
+    jitted, host = jf.jit(lambda a, b: (a - b, a * b)), floats(2, 6, 6)
+    kinds = [
+        np.array,
+        np.array,
+        np.asfortranarray,
+        lambda h: h.astype(">f4"),
+        lambda h: h.astype(">f4"),
+        lambda h: h.view("int32"),
+        lambda h: h.reshape(4, 9),
+        jf.asarray,
+        lambda h: jf.asarray(h).T,
+        lambda h: jf.asarray(h[0]),
+    ]
+    for with_out in True, False:
+        for kind in kinds:
+            a, b = map(kind, host)
+            wants = (
+                np.subtract(np.asarray(a), np.asarray(b)),
+                np.multiply(np.asarray(a), np.asarray(b)),
+            )
+            out = tuple(np.empty(want.shape, want.dtype) for want in wants) if with_out else None
+            np.testing.assert_array_equal(jitted(a, b, out=out), wants)
+
+
 def test_out_takes_an_argument_as_it_was():
     a, b = np.zeros(3), np.ones(3)
     jf.jit(lambda x, y: (y + 1, x))(a, b, out=(a, b))

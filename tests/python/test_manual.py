@@ -1,4 +1,4 @@
-"""The Python blocks of the manual's pages on users' ops run, in order. They check themselves."""
+"""The Python blocks of the manual's pages run, in order. They check themselves."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,10 @@ import pytest
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-@pytest.mark.parametrize(("page", "checks"), [("tutorial.md", 5), ("custom-ops.md", 4)])
+@pytest.mark.parametrize(
+    ("page", "checks"),
+    [("tutorial.md", 5), ("custom-ops.md", 4), ("random.md", 1), ("plans.md", 2)],
+)
 def test_the_examples(tier, page, checks):
     text, names = (DOCS / page).read_text(encoding="utf-8"), {}
     blocks = list(re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
