@@ -23,7 +23,7 @@ MAX_DIMS = 64
 # Ids below this are error values, so a call that succeeds needs no second call to check it.
 FIRST_HANDLE = 2**32
 
-# The import system finds it in an editable install too, and is far lighter than importlib.resources.
+# The import system finds it in an editable install too, and is lighter than importlib.resources.
 library = ctypes.CDLL(find_spec("jitfuse.libjitfuse").origin)  # type: ignore[union-attr]
 
 

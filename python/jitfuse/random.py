@@ -66,7 +66,7 @@ def _parameter(value: Any) -> float | Array:
     """A distribution's parameter. A number stays one, so that it can be checked at no cost."""
     if type(value) is not TracedFloat and isinstance(value, numbers.Real):
         return float(value)
-    return jf.astype(value, float64, copy=False)
+    return jf.astype(cast(Any, value), float64, copy=False)
 
 
 def _shape_for(name: str, size: Integers | None, *parameters: float | Array) -> tuple[int, ...]:

@@ -115,7 +115,7 @@ static jf_status hold_input(calling *c, int k, uint64_t call) {
         return fail(JF_ERROR_VALUE, "run: the plan writes to input %d, which must be an array",
                     input->position);
     TRY(check_memory("input", input->position, c->data, &input->form));
-    c->sources[k] = input->form.bytes ? c->data[input->position] : NULL;
+    c->sources[k] = c->data ? c->data[input->position] : NULL;
     return JF_OK;
 }
 

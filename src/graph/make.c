@@ -140,7 +140,7 @@ node *node_op(op_code op, node *a, node *b, node *c) {
     jf_dtype dtype = inputs[count - 1] ? inputs[count - 1]->dtype : JF_BOOL;
     if (!dtype_is_half(dtype) || ops[op].dtypes >> dtype & 1)
         return make_elementwise(NODE_OP, op, NULL, inputs, count);
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < MAX_ARITY && k < count; k++)
         inputs[k] = node_cast(inputs[k], JF_FLOAT32);
     return node_cast(make_elementwise(NODE_OP, op, NULL, inputs, count), op_result(op, dtype));
 }

@@ -224,7 +224,9 @@ static void inherit(node *n) {
     const node *deepest = n->inputs[0];
     for (int k = 0; k < n->input_count; k++) {
         const node *input = node_retain(n->inputs[k]);
-        n->source_bytes = greater(n->source_bytes, input->source_bytes);
+        n->source_bytes = n->kind == NODE_STACK
+                              ? n->source_bytes + lesser(input->source_bytes, node_bytes(input))
+                              : greater(n->source_bytes, input->source_bytes);
         n->pinned_bytes = greater(n->pinned_bytes, input->pinned_bytes);
         n->reads_borrowed |= input->reads_borrowed;
         n->traced |= input->traced;
@@ -233,8 +235,6 @@ static void inherit(node *n) {
     }
     n->depth = deepest->depth + 1;
     n->signature = deepest->signature << 8 | (n->kind == NODE_OP ? 32 + n->code : n->kind);
-    if (n->kind == NODE_STACK)
-        n->source_bytes = lesser(n->source_bytes, node_bytes(n) / n->input_count) * n->input_count;
     if (n->kind == NODE_VIEW || n->kind == NODE_REDUCE)
         n->source_bytes = lesser(n->source_bytes, node_bytes(n));
     if (n->kind == NODE_SCATTER || n->kind == NODE_RESULT)
