@@ -44,8 +44,8 @@ static jf_dtype promote_reals(jf_dtype a, jf_dtype b) {
 }
 
 jf_dtype dtype_promote(jf_dtype a, jf_dtype b) {
-    if (a == b)
-        return a;
+    if (a == b || a == JF_BOOL)
+        return b;
     jf_dtype real = promote_reals(dtype_of_parts(a), dtype_of_parts(b));
     if (!dtype_is_complex(a) && !dtype_is_complex(b))
         return real;

@@ -253,3 +253,10 @@ def test_every_public_name_exists():
     assert all(hasattr(jf, name) for name in jf.__all__)
     assert (jf.pi, jf.e, jf.inf, jf.newaxis) == (np.pi, np.e, np.inf, None)
     assert np.isnan(jf.nan)
+
+
+def test_equal_scalars_keep_their_own_kind_and_sign():
+    host = np.ones(2, "int8")
+    x = jf.asarray(host)
+    for scalar in 0.0, -0.0, 0, 2, 2.0, True, 1, *np.linspace(1, 2, 600).tolist(), 2, -0.0:
+        assert_same(x * scalar, host * scalar)
