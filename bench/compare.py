@@ -2,6 +2,7 @@
 """Time jitfuse beside its peers on the same workloads, in one run.
 
     compare.py [--libs jitfuse,jax,...] [--only NAME,...] [--workloads FILE] [--json FILE]
+               [--chart FILE] [--markdown] [--load FILE]
 
 Each library and workload gets a process of its own with an empty kernel cache. `first` is the
 first call, compilation included; `steady` is the median call once warm. Inputs already belong
@@ -33,6 +34,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+import chart
+
 if TYPE_CHECKING:
     from workloads import Workload
 
@@ -46,6 +49,13 @@ Adapted = tuple[Call, Call | None]
 
 OURS = ["jitfuse", "jitfuse-tcc"]
 PEERS = ["numpy", "numexpr", "numba", "torch", "inductor", "jax"]
+TITLES = {
+    "numpy": "NumPy",
+    "numba": "Numba",
+    "torch": "PyTorch",
+    "inductor": "Inductor",
+    "jax": "JAX",
+}
 
 
 def as_tuple(out: Any) -> tuple[Any, ...]:
@@ -131,10 +141,14 @@ def use_jitfuse(workload: Workload, arrays: Arrays) -> Adapted:
     held = [jf.asarray(a) for a in arrays]
     jf.eval(*held)
 
-    def call() -> Any:
+    def evaluate() -> Any:
         out = as_tuple(workload.formula(jf, *held))
         jf.eval(*out)
         return out
+
+    call: Call = evaluate
+    if workload.spellings.get("small") and (jit := getattr(jf, "jit", None)):
+        call = partial(jit(partial(workload.formula, jf)), *held)
 
     def settle() -> None:
         jf.wait_compiles()
@@ -228,13 +242,45 @@ def speedups(results: Results, ours: str, peers: list[str], figure: str) -> dict
     return ratios
 
 
-def report(results: Results, libs: list[str]) -> None:
+def milliseconds(result: Result | None, figure: str) -> str:
+    return f"{result[figure] * 1e3:.4g}" if result else "-"
+
+
+def print_tables(results: Results, libs: list[str]) -> None:
     for figure in ("steady", "first"):
         print(f"\n{figure + ', ms':<22}" + "".join(f"{lib:>13}" for lib in libs))
         for name, row in results.items():
-            cells = (f"{result[figure] * 1e3:.4g}" if result else "-" for result in row.values())
+            cells = (milliseconds(row[lib], figure) for lib in libs)
             print(f"{name:<22}" + "".join(f"{cell:>13}" for cell in cells))
     print()
+
+
+def print_markdown(results: Results, libs: list[str]) -> None:
+    peers = [lib for lib in libs if lib in PEERS]
+    for figure, heading in ("steady", "Warm, ms"), ("first", "First call, ms"):
+        ratios = speedups(results, "jitfuse", peers, figure) if "jitfuse" in libs else {}
+        print(f"| {heading} | {' | '.join(TITLES.get(lib, lib) for lib in libs)} | Speed-up |")
+        print("| --- " + "| ---: " * (len(libs) + 1) + "|")
+        for name, row in results.items():
+            cells = [milliseconds(row[lib], figure) for lib in libs]
+            cells.append(f"{ratios[name]:.2f}" if name in ratios and row["jitfuse"] else "-")
+            print(f"| `{name}` | {' | '.join(cells)} |")
+        print()
+
+
+def draw_chart(results: Results, libs: list[str]) -> str:
+    peers = [lib for lib in libs if lib in PEERS]
+    ratios = speedups(results, "jitfuse", peers, "steady") if "jitfuse" in libs else {}
+    if not ratios:
+        sys.exit("a chart needs jitfuse's time and a peer's")
+    fastest = {}
+    for name in ratios:
+        _, peer = min((result["steady"], peer) for peer in peers if (result := results[name][peer]))
+        fastest[name] = TITLES.get(peer, peer)
+    return chart.draw("jitfuse's speed-up over the fastest peer, once warm", ratios, fastest)
+
+
+def print_means(results: Results, libs: list[str], bullet: str) -> None:
     for ours, peers, figure in [
         ("jitfuse", ["numpy"], "steady"),
         ("jitfuse-tcc", ["numpy", "numexpr"], "steady"),
@@ -246,7 +292,7 @@ def report(results: Results, libs: list[str]) -> None:
         if ratios:
             worst = min(ratios, key=ratios.__getitem__)
             print(
-                f"{ours} {figure} against the fastest of {'/'.join(peers)}: "
+                f"{bullet}{ours} {figure} against the fastest of {'/'.join(peers)}: "
                 f"{statistics.geometric_mean(ratios.values()):.2f}x geometric mean, "
                 f"worst {ratios[worst]:.2f}x ({worst})"
             )
@@ -262,6 +308,9 @@ def main() -> None:
         help="a file that defines WORKLOADS",
     )
     parser.add_argument("--json", help="a file for the measurements, in seconds")
+    parser.add_argument("--chart", help="a file for an SVG chart of the speed-ups")
+    parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
+    parser.add_argument("--load", help="a file that --json wrote, to report on without timing")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     workloads = runpy.run_path(args.workloads)["WORKLOADS"]
@@ -273,13 +322,21 @@ def main() -> None:
     for chosen, known in (libs, ADAPTERS), (names, workloads):
         if unknown := [name for name in chosen if name not in known]:
             parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(known)}")
-    results = {
-        name: {lib: run_apart(lib, name, workloads[name], args.workloads) for lib in libs}
-        for name in names
-    }
+    if args.load:
+        saved = json.loads(Path(args.load).read_text())
+        names = names if args.only else saved
+        results = {name: {lib: saved.get(name, {}).get(lib) for lib in libs} for name in names}
+    else:
+        results = {
+            name: {lib: run_apart(lib, name, workloads[name], args.workloads) for lib in libs}
+            for name in names
+        }
     if args.json:
         Path(args.json).write_text(json.dumps(results, indent=1))
-    report(results, libs)
+    (print_markdown if args.markdown else print_tables)(results, libs)
+    print_means(results, libs, "- " if args.markdown else "")
+    if args.chart:
+        Path(args.chart).write_text(draw_chart(results, libs), encoding="utf-8")
 
 
 if __name__ == "__main__":
