@@ -35,9 +35,11 @@ short_text format_count(int64_t count, const char *noun) {
     return result;
 }
 
-/* The length of the multi-byte UTF-8 character at `bytes`, or 0 if it is malformed. */
-static size_t character_length(const unsigned char *bytes) {
+size_t character_length(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80)
+        return 1;
     if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
         return 0;
     size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
@@ -55,7 +57,7 @@ static size_t character_length(const unsigned char *bytes) {
 void write_json_string(FILE *out, const char *text) {
     putc('"', out);
     for (const unsigned char *next = (const unsigned char *)text; *next;) {
-        size_t length = *next < 0x80 ? 1 : character_length(next);
+        size_t length = character_length((const char *)next);
         if (length == 0)
             fputs("\\ufffd", out);
         else if (*next == '"' || *next == '\\')

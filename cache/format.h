@@ -21,6 +21,9 @@ short_text format_duration(double nanoseconds);
 /* "1 row", "2 rows". */
 short_text format_count(int64_t count, const char *noun);
 
+/* The length of the UTF-8 character at `text`, or 0 if it is malformed. */
+size_t character_length(const char *text);
+
 /* Valid JSON for any bytes: those that are not UTF-8 become U+FFFD. */
 void write_json_string(FILE *out, const char *text);
 

@@ -45,8 +45,10 @@ core_sources = base_sources + codegen_sources + files(
   'runtime/prepared.c',
   'runtime/runner.c',
   'runtime/schedule.c',
+  'runtime/summary.c',
   'runtime/threads.c',
   'runtime/tiles.c',
+  'runtime/watch.c',
 )
 
 subdir('backend')

@@ -11,6 +11,7 @@ from . import (
     _elementwise,
     _files,
     _indexing,
+    _insight,
     _inspection,
     _manipulation,
     _products,
@@ -43,6 +44,7 @@ from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
 from ._files import *  # noqa: F403
 from ._indexing import *  # noqa: F403
+from ._insight import *  # noqa: F403
 from ._inspection import *  # noqa: F403
 from ._jit import jit
 from ._library import AxisError, TemplateError
@@ -104,6 +106,7 @@ __all__ += _creation.__all__
 __all__ += _elementwise.__all__
 __all__ += _files.__all__
 __all__ += _indexing.__all__
+__all__ += _insight.__all__
 __all__ += _inspection.__all__
 __all__ += _manipulation.__all__
 __all__ += _products.__all__

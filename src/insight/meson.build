@@ -1,1 +1,1 @@
-core_sources += files('../runtime/summary.c', '../runtime/watch.c')
+core_sources += files('explain.c', 'profile.c', 'report.c')

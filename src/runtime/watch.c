@@ -12,6 +12,13 @@ static tallies sums; /* in the order of `compare` */
 
 HOLD_ACROSS_FORK(lock)
 
+void tally_add(tally *sum, const tally *more) {
+    sum->launches += more->launches;
+    sum->nanoseconds += more->nanoseconds;
+    sum->moved.read += more->moved.read;
+    sum->moved.written += more->moved.written;
+}
+
 static int compare(const tally *a, const tally *b) {
     int order = strcmp(a->kernel.text, b->kernel.text);
     return order ? order : *a->kernel.text ? strcmp(a->tier, b->tier) : strcmp(a->fused, b->fused);
@@ -33,11 +40,7 @@ static size_t place_of(const tally *wanted) {
 static void add_to_profile(const tally *one) {
     size_t place = place_of(one);
     if (place < sums.count && compare(&sums.rows[place], one) == 0) {
-        tally *row = &sums.rows[place];
-        row->launches++;
-        row->nanoseconds += one->nanoseconds;
-        row->moved.read += one->moved.read;
-        row->moved.written += one->moved.written;
+        tally_add(&sums.rows[place], one);
         return;
     }
     tally *rows = realloc(sums.rows, (sums.count + 1) * sizeof *rows);

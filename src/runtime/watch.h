@@ -18,6 +18,9 @@ typedef struct tally {
     traffic moved;
 } tally;
 
+/* Adds the counts. */
+void tally_add(tally *sum, const tally *more);
+
 typedef struct tallies {
     tally *rows; /* to be freed */
     size_t count;
