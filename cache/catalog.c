@@ -4,8 +4,12 @@
 
 #include "connection.h"
 
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct request {
     const catalog_selector *selector;
@@ -21,6 +25,21 @@ store *catalog_open(const char *directory) {
 
 const char *catalog_path(const store *cache) {
     return cache->path;
+}
+
+store_status catalog_check_writable(store *cache) {
+    char nearest[STORE_PATH_SIZE];
+    struct stat file;
+    snprintf(nearest, sizeof nearest, "%s", cache->directory);
+    if (stat(nearest, &file) == 0)
+        STORE_TRY(store_check_directory(cache));
+    const char *path = nearest;
+    while (access(path, F_OK) != 0 && errno == ENOENT && strlen(path) > 1)
+        path = dirname(nearest);
+    if (access(path, W_OK | X_OK) != 0 ||
+        (access(path = cache->path, W_OK) != 0 && errno != ENOENT))
+        return store_fail(cache, STORE_READ_ONLY, path, "%s", strerror(errno));
+    return STORE_OK;
 }
 
 static store_status fail_memory(store *cache) {

@@ -46,6 +46,9 @@ store *catalog_open(const char *directory);
 
 const char *catalog_path(const store *cache);
 
+/* Whether a kernel could be stored, as far as can be told without creating anything. */
+store_status catalog_check_writable(store *cache);
+
 store_status catalog_list(store *cache, const catalog_selector *selector, catalog *picked);
 
 /* Like catalog_list(), and gives the contents too if all the rows have one hash. */

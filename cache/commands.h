@@ -13,9 +13,11 @@ typedef enum exit_code {
     EXIT_AMBIGUOUS = 4,
     EXIT_UNUSABLE = 5,
     EXIT_BUSY = 6,
+    EXIT_PROBLEMS = 7,
 } exit_code;
 
 typedef struct invocation {
+    const char *directory; /* from --cache, or NULL */
     store *cache;
     catalog_selector selector;
     bool json, dry_run;
@@ -27,6 +29,9 @@ exit_code run_show(invocation *call);
 exit_code run_stats(invocation *call);
 exit_code run_verify(invocation *call);
 exit_code run_purge(invocation *call);
+
+/* It opens the cache itself, since having none is something to report. */
+exit_code run_doctor(invocation *call);
 
 /* Writes one line to standard error and, with --json, an object to standard output. */
 exit_code complain(const invocation *call, exit_code code, const char *format, ...)

@@ -76,6 +76,7 @@ store_status store_query_integer(store *cache, const char *sql, int64_t *value);
 store_status store_create_files(store *cache);
 
 /* Fails unless only this user and root can write the directory and `file`, the database. */
+store_status store_check_directory(store *cache);
 store_status store_check_files(store *cache, const struct stat *file);
 
 /* schema.c */

@@ -44,7 +44,7 @@ static store_status check_private(store *cache, const char *path, const struct s
     return STORE_OK;
 }
 
-static store_status check_directory(store *cache) {
+store_status store_check_directory(store *cache) {
     struct stat directory;
     if (stat(cache->directory, &directory) != 0)
         return store_fail(cache, STORE_FAILED, cache->directory, "%s", strerror(errno));
@@ -52,7 +52,7 @@ static store_status check_directory(store *cache) {
 }
 
 store_status store_check_files(store *cache, const struct stat *file) {
-    STORE_TRY(check_directory(cache));
+    STORE_TRY(store_check_directory(cache));
     if (!S_ISREG(file->st_mode))
         return store_fail(cache, STORE_FAILED, cache->path, "it is not a regular file");
     return check_private(cache, cache->path, file);
@@ -79,7 +79,7 @@ static bool make_parents(char *path) {
 store_status store_create_files(store *cache) {
     if (!make_parents(cache->path))
         return fail_to_create(cache, cache->directory);
-    STORE_TRY(check_directory(cache));
+    STORE_TRY(store_check_directory(cache));
     /* SQLite would make the file readable by all. Its journal takes the mode given here. */
     if (mknod(cache->path, S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST)
         return fail_to_create(cache, cache->path);

@@ -73,6 +73,8 @@ static const command commands[] = {
     {"purge", NULL, "Remove rows, and list those that went",
      "At least one selector is needed. A row goes if it meets every selector given.",
      SELECTORS | 1 << OPTION_DRY_RUN, run_purge},
+    {"doctor", NULL, "Report the CPU, compiler, libraries, cache and changed settings",
+     "It creates and repairs nothing, and exits with 7 if it finds a problem.", 0, run_doctor},
 };
 
 enum {
@@ -125,7 +127,8 @@ static void print_help(const command *chosen) {
          "  3  no kernel has that KEY\n"
          "  4  several kernels have that KEY\n"
          "  5  the cache cannot be used, or the report cannot be written\n"
-         "  6  another process kept the cache locked\n\n"
+         "  6  another process kept the cache locked\n"
+         "  7  doctor found a problem\n\n"
          "'jitcache COMMAND --help' describes one command.");
 }
 
@@ -251,13 +254,14 @@ static exit_code check_usage(const command_line *line, const command *chosen, in
         return complain(call, EXIT_USAGE,
                         "purge needs a selector: --key, --tier, --older-than, --larger-than, "
                         "--damaged, --max-size or --all");
+    /* An unset variable in a script must not send a purge to the default cache. */
+    if (call->directory && !call->directory[0])
+        return complain(call, EXIT_USAGE, "--cache needs a directory");
     return read_selector(line, call);
 }
 
-static exit_code open_cache(const char *given, invocation *call) {
-    /* An unset variable in a script must not send a purge to the default cache. */
-    if (given && !given[0])
-        return complain(call, EXIT_USAGE, "--cache needs a directory");
+static exit_code open_cache(invocation *call) {
+    const char *given = call->directory;
     char directory[STORE_PATH_SIZE];
     switch (store_locate(given ? given : getenv("JITFUSE_CACHE"), directory)) {
     case STORE_OFF:
@@ -300,17 +304,18 @@ static exit_code run(const command_line *line, invocation *call) {
     if (!chosen)
         return complain(
             call, EXIT_USAGE,
-            "give a command: list, show, stats, verify or purge; see 'jitcache --help'");
+            "give a command: list, show, stats, verify, purge or doctor; see 'jitcache --help'");
     exit_code code = check_usage(line, chosen, call);
-    if (code == EXIT_DONE)
-        code = open_cache(line->values[OPTION_CACHE], call);
+    if (code == EXIT_DONE && chosen->run != run_doctor)
+        code = open_cache(call);
     return code == EXIT_DONE ? chosen->run(call) : code;
 }
 
 int main(int count, char **arguments) {
     command_line line = {0};
     read_command_line(count, arguments, &line);
-    invocation call = {.selector = CATALOG_EVERYTHING,
+    invocation call = {.directory = line.values[OPTION_CACHE],
+                       .selector = CATALOG_EVERYTHING,
                        .json = line.given & 1 << OPTION_JSON,
                        .dry_run = line.given & 1 << OPTION_DRY_RUN};
     exit_code code = run(&line, &call);

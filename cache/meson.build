@@ -2,11 +2,22 @@ store_include = include_directories('.')
 store_sources = files('connection.c', 'files.c', 'format.c', 'schema.c', 'settings.c', 'store.c')
 catalog_sources = files('catalog.c')
 
+runtime_sources_for_doctor = files(
+  '../src/backend/child.c',
+  '../src/backend/cpu.c',
+  '../src/backend/native.c',
+  '../src/backend/object.c',
+  '../src/base/error.c',
+  '../src/runtime/settings.c',
+)
+
 jitcache_program = executable(
   'jitcache',
   store_sources,
   catalog_sources,
-  files('commands.c', 'jitcache.c', 'print.c'),
-  dependencies: [sqlite_dep, xxhash_dep],
+  files('commands.c', 'doctor.c', 'jitcache.c', 'print.c'),
+  runtime_sources_for_doctor,
+  include_directories: [public_include, src_include],
+  dependencies: [sqlite_dep, xxhash_dep, dependency('threads'), dependency('dl')],
   install: true,
 )
