@@ -15,7 +15,7 @@ backend_under_test = static_library(
 
 backend_link_args = {'libtcc': ['-Wl,--wrap=malloc,--wrap=realloc,--wrap=mmap64,--wrap=mprotect']}
 backend_tests = {}
-foreach name : ['cache', 'fork', 'kernels', 'libtcc', 'loader', 'process', 'settings']
+foreach name : ['cache', 'fork', 'kernels', 'libtcc', 'loader', 'process', 'settings', 'tuning']
   backend_tests += {
     name: executable(
       'test_' + name,
@@ -29,7 +29,7 @@ foreach name : ['cache', 'fork', 'kernels', 'libtcc', 'loader', 'process', 'sett
   }
 endforeach
 
-foreach name : ['cache', 'kernels', 'libtcc', 'process']
+foreach name : ['cache', 'kernels', 'libtcc', 'process', 'tuning']
   test(name, backend_tests[name], suite: 'backend', timeout: 180)
 endforeach
 

@@ -126,7 +126,7 @@ static void counts_add_up_and_survive_a_replacement(void) {
     row->run_nanoseconds = 100;
     store *cache = store_open(directory);
     CHECK(store_put(cache, row, 1) == STORE_OK);
-    store_usage usages[] = {{row->identity, 2, 20, NULL},
+    store_usage usages[] = {{row->identity, 2, 20, "larger tiles"},
                             {make_sample(&other, 1, "native")->identity, 1000, 1000, NULL},
                             {row->identity, 4, 3, NULL}};
     CHECK(store_add_usage(cache, usages, 3) == STORE_OK);
@@ -137,6 +137,7 @@ static void counts_add_up_and_survive_a_replacement(void) {
     CHECK(store_find(cache, row->identity.hash, row->key, &found) == STORE_OK);
     CHECK(found.count == 1 && found.rows[0].uses == 8 && found.rows[0].run_nanoseconds == 223 &&
           found.rows[0].code_size == 10);
+    CHECK_TEXT(found.rows[0].tuning, "larger tiles");
     store_rows_free(&found);
     store_close(cache);
 }
