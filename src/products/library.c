@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "backend/cpu.h"
+#include "backend/libraries.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "graph/dtype.h"
@@ -46,7 +47,7 @@ struct library {
 
 static library onednn = {
     .name = "onednn",
-    .files = {"libdnnl.so.3", "libdnnl.so.2"},
+    .files = {ONEDNN_FILES},
     .symbols = {[JF_FLOAT32] = "dnnl_sgemm"},
     .get_threads_symbol = "omp_get_max_threads",
     .set_threads_symbol = "omp_set_num_threads",
@@ -55,7 +56,7 @@ static library onednn = {
 
 static library cblas = {
     .name = "cblas",
-    .files = {"libopenblas.so.0", "libblis.so.4", "libcblas.so.3", "libblas.so.3"},
+    .files = {CBLAS_FILES},
     .symbols = {[JF_FLOAT32] = "cblas_sgemm",
                 [JF_FLOAT64] = "cblas_dgemm",
                 [JF_COMPLEX64] = "cblas_cgemm",
