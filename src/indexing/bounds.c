@@ -135,6 +135,13 @@ jf_status check_now(const selection *s, int axis) {
         (int64_t[BOUND_ARGUMENT_COUNT]){s->caller, p->given_axis, s->facts.shape[axis]});
 }
 
+jf_status check_unused(const selection *s) {
+    for (int axis = 0; axis < s->facts.rank; axis++)
+        if (s->picks[axis].indexes.id && jf_ndim(s->picks[axis].indexes) == 0)
+            TRY(check_now(s, axis));
+    return JF_OK;
+}
+
 static bool is_long_formula(jf_var indexes) {
     node_kind kind = kind_beneath(indexes);
     return kind != NODE_DATA && kind != NODE_RESULT && jf_size(indexes) > MOST_STORED_INDEXES;

@@ -88,7 +88,7 @@ static var *gather_nodes(index_space *space, const selection *s, jf_var checks) 
 jf_var gather(const selection *s) {
     CHECK_OR_REFUSE(check_shape("index", s->facts.dtype, s->rank, s->shape));
     if (shape_size(s->index_rank, s->shape + s->place) == 0)
-        return jf_zeros(s->facts.dtype, s->rank, s->shape);
+        return check_unused(s) == JF_OK ? jf_zeros(s->facts.dtype, s->rank, s->shape) : failure();
 
     /* An empty result is never evaluated, and every index is out of range for an empty axis. */
     bool empty = s->facts.size == 0;

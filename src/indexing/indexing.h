@@ -63,6 +63,9 @@ const int64_t *load_indexes(const routine_array *array, const walk *w, int64_t f
 /* Evaluates the indexes of an axis, and fails if any is out of range. */
 jf_status check_now(const selection *s, int axis);
 
+/* For indexes that broadcast to nothing. As in NumPy, only those with no axes must be in range. */
+jf_status check_unused(const selection *s);
+
 /* A bool with no axes that is true, or whose evaluation fails as check_now would. */
 jf_var check_later(const selection *s, int axis);
 

@@ -126,7 +126,7 @@ static jf_status scatter(const selection *s, jf_var value, const array_facts *gi
     TRY(jf_check(inputs[0]));
     const int64_t *index_shape = s->shape + s->place;
     if (shape_size(s->index_rank, index_shape) == 0)
-        return JF_OK;
+        return check_unused(s);
     int count = 1;
     for (int axis = 0; axis < s->facts.rank; axis++) {
         const pick *p = &s->picks[axis];

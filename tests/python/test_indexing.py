@@ -78,6 +78,7 @@ def test_forms_of_key(key):
         ([True, False, True], r"bool \(3,\) does not fit axis 0, of extent 2"),
         (np.ones((2, 3, 1), bool), "too many"),
         (([0, 1], [0, 1, 2]), r"\(2,\) and \(3,\) do not broadcast"),
+        (([], np.array(5)), "5 is out of range"),
         (([5], slice(0)), "5 is out of range"),
         ((np.zeros((1,) * 64, int),), "more than 64 axes"),
         ((None,) * 200 + ([0],), "too many"),
