@@ -73,6 +73,7 @@ isa_args = x86 ? [[], avx2_args, avx512_args] : [[]]
 # Routines' loops are expanded at build time alone. Each entry names a template, from this folder,
 # and lists the files of its own that it is made of.
 routine_templates = {}
+subdir('convolution')
 subdir('order')
 subdir('products')
 

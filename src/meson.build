@@ -55,7 +55,7 @@ subdir('backend')
 core_deps = backend_deps
 
 # The library's areas. Each adds to core_sources, and may add to core_deps.
-foreach area : ['complex', 'compose', 'exchange', 'indexing', 'insight', 'order', 'products', 'random']
+foreach area : ['complex', 'compose', 'exchange', 'gradient', 'indexing', 'insight', 'neural', 'convolution', 'order', 'products', 'random']
   subdir(area)
 endforeach
 

@@ -4,7 +4,7 @@ subdir('backend')
 subdir('cache')
 subdir('core')
 
-foreach area : ['complex', 'compose', 'exchange', 'indexing', 'insight', 'order', 'products', 'random']
+foreach area : ['complex', 'compose', 'exchange', 'gradient', 'indexing', 'insight', 'neural', 'convolution', 'order', 'products', 'random']
   subdir(area)
 endforeach
 subdir('math')

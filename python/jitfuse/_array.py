@@ -144,6 +144,22 @@ def _is_count(array: Array) -> bool:
     return array._is_scalar and array.dtype.kind in "iu"
 
 
+# Weak scalars that operators have met, since making and releasing one is two calls. Each is in a
+# tuple, whose truth reads no value.
+_FLOATS: dict[float, tuple[Array]] = {}
+_INTEGERS: dict[float, tuple[Array]] = {}
+_MOST_SCALARS = 256
+
+
+def _remember(value: float, known: dict[float, tuple[Array]]) -> tuple[Array]:
+    scalar = (_weak(value),)
+    if len(known) >= _MOST_SCALARS:
+        known.clear()
+    if value or known is _INTEGERS:  # 0.0 and -0.0 are one key.
+        known[value] = scalar
+    return scalar
+
+
 def _operator(name: str, reflected: bool = False) -> _Operator:
     """An operator's method: `apply`, with short cuts for the common operands."""
     function = c.elementwise(name, 2)
@@ -153,20 +169,18 @@ def _operator(name: str, reflected: bool = False) -> _Operator:
         if kind is Array and not reflected:
             return own(function(self._handle, other._handle), True)
         if kind is float:
-            scalar = c.jf_real(other)
+            scalar = _FLOATS.get(other) or _remember(other, _FLOATS)
         elif kind is int and INT64_MIN <= other <= INT64_MAX:
-            scalar = c.jf_int(other)
+            scalar = _INTEGERS.get(other) or _remember(other, _INTEGERS)
         elif name == "multiply" and isinstance(other, list | tuple) and _is_count(self):
             return NotImplemented  # Python then repeats the sequence, as for NumPy's scalars.
         elif _is_operand(other):
             return apply(name, other, self) if reflected else apply(name, self, other)
         else:
             return NotImplemented
-        try:
-            result = function(scalar, self._handle) if reflected else function(self._handle, scalar)
-            return own(result, True)
-        finally:
-            c.jf_release(scalar)
+        if reflected:
+            return own(function(scalar[0]._handle, self._handle), True)
+        return own(function(self._handle, scalar[0]._handle), True)
 
     return method
 

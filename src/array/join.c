@@ -80,7 +80,7 @@ static jf_status leave_blank(const routine_array *arrays, const int64_t *argumen
 
 /* Memory with nothing in it yet. */
 static node *blank(const frame *f, jf_dtype dtype) {
-    static const routine allocate = {"blank", leave_blank, false};
+    static const routine allocate = {"blank", leave_blank, .strided = false};
     const routine_call call = {&allocate, .output_count = 1,
                                .outputs = &(jf_code_output){dtype, f->rank, f->shape}};
     var *made = NULL;

@@ -14,6 +14,23 @@ typedef struct routine_array {
     const int64_t *strides; /* in elements */
 } routine_array;
 
+/* What a routine's gradient is made from. It is made of public functions, in a scope and without
+ * the lock, so it has gradients of its own. A routine that writes into an array has that array's
+ * old value as its first input, and its new one as its output. */
+typedef struct routine_backward {
+    const jf_var *inputs;     /* as the routine saw them, broadcast axes and all */
+    const jf_var *outputs;    /* JF_ABSENT where the cotangent is */
+    const jf_var *cotangents; /* of each output; JF_ABSENT for zeros, but never for all */
+    const bool *wanted;       /* for each input */
+    const int64_t *arguments;
+    int input_count, output_count;
+} routine_backward;
+
+/* Sets the cotangent of each wanted input, in that input's dtype and shape, or leaves it JF_ABSENT
+ * for zeros. Along an axis that the input is broadcast along, it may have been summed to extent 1.
+ */
+typedef jf_status routine_gradient(const routine_backward *given, jf_var *results);
+
 typedef struct routine {
     const char *name;
 
@@ -24,6 +41,8 @@ typedef struct routine {
 
     /* It takes inputs of any strides, zero and negative ones too. Otherwise they are dense. */
     bool strided;
+
+    routine_gradient *gradient; /* or NULL */
 } routine;
 
 /* How a call's scalars describe each array, before its shape and its strides. The routine's

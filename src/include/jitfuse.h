@@ -587,6 +587,20 @@ typedef enum jf_combiner {
  * result has the dtype of `y`, and starts at the combiner's identity. */
 JF_API jf_var jf_reindex_reduce(jf_var y, jf_combiner combiner, const jf_index_map *map);
 
+/* ---- Gradients. docs/gradients.md is their manual. ---- */
+
+/* A copy of a real float array, whose uses are noted until it is released with all its views, or is
+ * given to jf_unwatch. Until then, what is computed from it keeps what it was computed from. */
+JF_API jf_var jf_watch(jf_var x);
+JF_API jf_status jf_unwatch(jf_var watched);
+
+/* Fills `gradients` with that of `y`, a real float with one element, by each array from jf_watch as
+ * it was then. They are as lazy as any result, and have gradients in their turn. */
+JF_API jf_status jf_grad(jf_var y, int count, const jf_var *watched, jf_var *gradients);
+
+/* A copy that gradients take for a constant. */
+JF_API jf_var jf_stop_gradient(jf_var x);
+
 /* ---- Evaluation ---- */
 
 /* Computes the arrays together, sharing kernels between them, and returns when they are ready. */

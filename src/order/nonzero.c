@@ -104,8 +104,8 @@ static jf_status run_list(const routine_array *arrays, const int64_t *arguments)
 }
 
 static jf_status nonzero(jf_var x, const array_facts *facts, jf_var *results) {
-    static const routine counter = {"nonzero", run_count, false};
-    static const routine lister = {"nonzero", run_list, false};
+    static const routine counter = {"nonzero", run_count, .strided = false};
+    static const routine lister = {"nonzero", run_list, .strided = false};
     if (facts->rank == 0)
         return fail(JF_ERROR_VALUE, "nonzero: %s has no axes", describe_facts(facts).text);
 

@@ -226,7 +226,7 @@ static jf_dtype without_bool(jf_dtype dtype) {
 }
 
 static jf_var searchsorted(jf_var sorted, jf_var values, bool right) {
-    static const routine searcher = {"searchsorted", run_searchsorted, false};
+    static const routine searcher = {"searchsorted", run_searchsorted, .strided = false};
     array_facts vector, sought;
     CHECK_OR_REFUSE(facts_of(sorted, &vector));
     CHECK_OR_REFUSE(facts_of(values, &sought));
@@ -255,7 +255,7 @@ jf_var jf_searchsorted(jf_var sorted, jf_var values, bool right) {
 }
 
 static jf_var isin(jf_var x, jf_var set) {
-    static const routine finder = {"isin", run_isin, false};
+    static const routine finder = {"isin", run_isin, .strided = false};
     array_facts sought, members;
     CHECK_OR_REFUSE(facts_of(x, &sought));
     CHECK_OR_REFUSE(facts_of(set, &members));

@@ -159,7 +159,7 @@ static jf_status shuffle(const routine_array *arrays, const int64_t *arguments) 
 }
 
 static jf_var permutation(jf_random_key key, int64_t count) {
-    static const routine shuffling = {"random_permutation", shuffle, false};
+    static const routine shuffling = {"random_permutation", shuffle, .strided = false};
     CHECK_OR_REFUSE(check_shape(shuffling.name, JF_INT64, 1, &count));
     const blocks random = blocks_for(key, 1, &count);
     const routine_call call = {&shuffling, 1, 1, &(jf_code_output){JF_INT64, 1, &count}, 0, NULL};

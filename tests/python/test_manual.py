@@ -10,7 +10,13 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 @pytest.mark.parametrize(
     ("page", "checks"),
-    [("tutorial.md", 5), ("custom-ops.md", 4), ("random.md", 1), ("plans.md", 2)],
+    [
+        ("tutorial.md", 5),
+        ("custom-ops.md", 4),
+        ("random.md", 1),
+        ("plans.md", 2),
+        ("diagnosis.md", 3),
+    ],
 )
 def test_the_examples(tier, page, checks):
     text, names = (DOCS / page).read_text(encoding="utf-8"), {}
