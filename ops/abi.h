@@ -18,6 +18,7 @@ enum {
      * gap. */
     SLOT_BYTES = 2048,
     SLOT_PITCH = SLOT_BYTES + 64,
+    REDUCE_SLOT_BYTES = 2 * SLOT_PITCH,
 };
 
 /* Element (row, lane) is at data + row * row_step + lane * lane_step. For a position, which has no
@@ -26,6 +27,7 @@ typedef struct tile_operand {
     char *data;
     long lane_step;
     long row_step;
+    long ahead; /* a load asks the cache for what lies this many bytes further on */
 } tile_operand;
 
 /* A rectangle of a stage's domain. Vectors run along its lanes. */
@@ -69,7 +71,7 @@ typedef void indirect_primitive(const tile_operand *from, const tile_block *bloc
 typedef void elementwise_primitive(char *to, long count, const char *a, const char *b,
                                    const char *c, int constants);
 
-/* `slot` carries a row's partial results from one block to the next. */
+/* `slot`, of REDUCE_SLOT_BYTES, carries partial results from one block to the next. */
 typedef void reduce_primitive(const tile_operand *fields, const tile_block *block,
                               const char *values, const char *positions, char *slot);
 
@@ -80,5 +82,10 @@ typedef void scatter_primitive(char *results, long result_count, const char *val
 
 /* For the runtime: combines `count` partial results into as many others. */
 typedef void merge_primitive(const tile_operand *into, const tile_operand *from, long count);
+
+/* For the runtime: moves `fields` adjacent elements at each of `lanes` places in an array, which are
+ * `lane_step` bytes apart, to or from as many dense runs, which are `pitch` bytes apart. */
+typedef void pack_primitive(char *array, long lane_step, char *runs, long pitch, long fields,
+                            long lanes);
 
 #endif

@@ -131,6 +131,7 @@ def primitive_templates() -> Iterator[tuple[list[str], str]]:
         kinds = ("fill", "load", "target", "store", "positions", "window", "pick")
         moves = [f"{kind}_{size}" for kind in kinds]
         yield moves, f"moves.jf, {vector(f'u{8 * size}')}"
+        yield [f"pack_{size}", f"unpack_{size}"], f"packs.jf, {vector(f'u{8 * size}')}"
     for op in table.ops():
         bools = f"selects={int(op.rule == 'select')}, compares={int(op.rule == 'compare')}"
         given = f"name={op.name}, arity={op.arity}, cost={op.cost}, {bools}"

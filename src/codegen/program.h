@@ -71,9 +71,12 @@ static inline bool instruction_has_step(const instruction *i) {
            i->kind == INSTRUCTION_STORE;
 }
 
-/* The most that a stage needs for tile.slots. */
+/* The most that a stage needs for tile.slots, or the runtime to reduce what it maps. */
 static inline int64_t program_slot_bytes(const program *code) {
-    return (int64_t)code->count * SLOT_PITCH;
+    int64_t bytes = (int64_t)code->count * SLOT_PITCH;
+    for (int k = code->count - 1; code->instructions[k].kind == INSTRUCTION_REDUCE; k--)
+        bytes += REDUCE_SLOT_BYTES - SLOT_PITCH;
+    return bytes;
 }
 
 /* The key of a kernel with these stages, or NULL. */

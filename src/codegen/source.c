@@ -115,7 +115,7 @@ static void assign_slots(const program *code, facts *known, int *spare) {
         const instruction *i = &code->instructions[k];
         if (i->kind == INSTRUCTION_SCALAR || i->kind == INSTRUCTION_REDUCE) {
             known[k].slot = end;
-            end += i->kind == INSTRUCTION_SCALAR ? scalar_room(&known[k]) : SLOT_BYTES;
+            end += i->kind == INSTRUCTION_SCALAR ? scalar_room(&known[k]) : REDUCE_SLOT_BYTES;
         }
         if (i->kind == INSTRUCTION_SCALAR || i->kind >= INSTRUCTION_STORE)
             continue;

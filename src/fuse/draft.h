@@ -117,6 +117,9 @@ void survey_end(survey *found);
 
 jf_status lower(arena *memory, const survey *found, draft **first);
 
+/* Gives the stage the packs that it would have with lanes along that axis. `touched` is as below. */
+void packs_find(stage *made, node *const *touched, int lane_axis);
+
 /* Leaves each access's `array` for the caller, who finds the nodes in `*touched`: one for each
  * access, NULL for a position, and then one for each reduction. */
 jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touched);

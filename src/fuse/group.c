@@ -2,7 +2,8 @@
  *
  * A stage joins the group before it if it reads what a reduction there led to, and either just
  * finishes that result (the division of a mean), or can run slab by slab with it (softmax: a few
- * rows are reduced and broadcast again while they are still in the cache). */
+ * rows are reduced and broadcast again while they are still in the cache). Where a large
+ * array passes from one stencil to the next, they too run slab by slab, with some overlap. */
 #include <string.h>
 
 #include "base/error.h"
@@ -10,7 +11,14 @@
 #include "fuse/draft.h"
 
 enum {
-    MAX_GROUP_INSTRUCTIONS = 512
+    MAX_GROUP_INSTRUCTIONS = 512,
+
+    /* A smaller array stays in the cache between two stencils anyway. */
+    CHAINED_FROM_BYTES = 1 << 20,
+
+    /* Of all the temporaries of a chain, over its halo. A batch is several times as large. */
+    MAX_HALO_BYTES = 320 << 10,
+    FEWEST_SLABS_PER_HALO = 16,
 };
 
 /* The group being filled. */
@@ -21,6 +29,7 @@ typedef struct grouping {
     node **touched[KERNEL_MAX_STAGES];
     int count, instructions;
     bool needs_slabs; /* some stage does more than finish a result */
+    double chain_slab_bytes; /* of what a chain of stencils passes on */
 } grouping;
 
 /* Of two positive numbers. */
@@ -54,12 +63,57 @@ static bool is_made_here(const grouping *state, const node *n) {
     return producer && producer->number <= state->drafts[0]->number;
 }
 
+/* Whether row i of the draft's first axis reads only rows i to i + halo of an array. */
+static bool stays_in_halo(const draft *d, const stage *s, const stage_access *access, int64_t row,
+                          int64_t halo) {
+    int64_t rows = s->extents[0] / d->extents[0], low = access->offset, high = access->offset;
+    for (int axis = 0; axis < s->rank; axis++) {
+        int64_t reach = access->strides[axis] * ((axis ? s->extents[axis] : rows) - 1);
+        *(reach < 0 ? &low : &high) += reach;
+    }
+    return !access->roams && access->strides[0] * rows == row && low >= 0 && high / row <= halo;
+}
+
+/* Slabs are rows of the drafts' first axes, of which each step has fewer than the one before. */
+static bool try_to_chain(grouping *state, const draft *d, const stage *s, node **touched) {
+    const draft *first = state->drafts[0], *previous = state->drafts[state->count - 1];
+    if (d->reduces || first->closed || !d->rank || !first->rank ||
+        d->extents[0] > previous->extents[0])
+        return false;
+    double slab_bytes = state->chain_slab_bytes;
+    for (const sink *made = previous->sinks; made < previous->sinks + previous->sink_count; made++) {
+        if (made->node->visit->kept || made->node->kind == NODE_STACK)
+            return false;
+        slab_bytes += (double)node_bytes(made->node) / (double)previous->extents[0];
+    }
+    bool gains = false;
+    for (int k = 0; k < s->access_count; k++) {
+        if (s->accesses[k].writes || !is_made_here(state, touched[k]))
+            continue;
+        int64_t rows = touched[k]->visit->producer->extents[0];
+        if (!stays_in_halo(d, s, &s->accesses[k], touched[k]->size / rows, rows - d->extents[0]))
+            return false;
+        gains |= node_bytes(touched[k]) >= CHAINED_FROM_BYTES;
+    }
+    int64_t halo = first->extents[0] - d->extents[0];
+    if (!gains || !halo || slab_bytes * (double)halo > MAX_HALO_BYTES ||
+        d->extents[0] / FEWEST_SLABS_PER_HALO < halo)
+        return false;
+    state->chain_slab_bytes = slab_bytes;
+    state->open->slabs = d->extents[0];
+    for (int k = 0; k < state->count; k++)
+        state->open->stages[k].halo = state->drafts[k]->extents[0] - d->extents[0];
+    return true;
+}
+
 static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
     group *g = state->open;
-    if (!state->count || !state->drafts[0]->reduces || d->closed ||
+    if (!state->count || d->closed ||
         state->count == KERNEL_MAX_STAGES ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
+    if (!state->drafts[0]->reduces)
+        return try_to_chain(state, d, s, touched);
     int64_t slabs = common_divisor(g->slabs, slabs_of(s));
     bool reads = false, finishes = !d->reduces || g->stages[0].grain;
     for (int k = 0; k < s->access_count; k++) {
@@ -90,9 +144,29 @@ static int list_array(grouping *state, node *n) {
                                               !made_here ? ROLE_INPUT
                                               : outlives ? ROLE_OUTPUT
                                                          : ROLE_TEMPORARY,
-                                              NO_ARRAY, v->stored};
+                                              NO_ARRAY, v->stored, 0};
     v->listed_in = g;
     return v->array = g->array_count++;
+}
+
+/* Two threads may compute the same slab of a halo, so nothing with one may outlive the group. */
+static void settle_halos(group *g) {
+    bool shared = false;
+    for (const stage *s = g->stages; s < g->stages + g->stage_count; s++) {
+        for (const stage_access *a = s->accesses; a < s->accesses + s->access_count; a++) {
+            if (a->writes && s->halo) {
+                g->arrays[a->array].halo = s->halo;
+                shared |= g->arrays[a->array].role != ROLE_TEMPORARY;
+            }
+        }
+    }
+    if (!shared)
+        return;
+    g->slabs = 1;
+    for (int s = 0; s < g->stage_count; s++)
+        g->stages[s].halo = 0;
+    for (int k = 0; k < g->array_count; k++)
+        g->arrays[k].halo = 0;
 }
 
 static jf_status close_group(grouping *state) {
@@ -117,6 +191,7 @@ static jf_status close_group(grouping *state) {
         for (int k = 0; k < nest->reduction_count; k++)
             nest->reductions[k].result.array = list_array(state, *touched++);
     }
+    settle_halos(g);
     if (state->drafts[0]->sinks[0].node->kind == NODE_UPDATE) {
         node *update = state->drafts[0]->sinks[0].node;
         int base = list_array(state, update->inputs[0]);
@@ -154,7 +229,7 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
                                         .offset = output < 0 ? record->input_offsets[k] : 0};
         g->arrays[k] =
             (group_array){n ? node_retain(n) : NULL, bytes, output < 0 ? ROLE_INPUT : ROLE_OUTPUT,
-                          output == 0 && record->updates ? 0 : NO_ARRAY, REASON_WHOLE};
+                          output == 0 && record->updates ? 0 : NO_ARRAY, REASON_WHOLE, 0};
     }
     return JF_OK;
 }

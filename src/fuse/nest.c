@@ -12,8 +12,10 @@ enum {
     GATHER_COST = 16,
     ALTERNATE_COST = 2, /* every second element, which is two loads and a shuffle */
     SCATTER_COST = 24,
+    PACK_COST = 4,
+    UNPACK_COST = 6,
     ROW_COST = 6,     /* to start a row */
-    FOLD_COST = 16,   /* to end a reduced row */
+    FOLD_COST = 6,   /* to end a reduced row */
     SEGMENT_COST = 2, /* extra, for a reduction that goes through memory */
 };
 
@@ -154,7 +156,7 @@ static void merge_axes(const draft *from, stage *made, int64_t *table, int rows,
 
 /* A single element takes the class that longer arrays have, and so shares their kernel. */
 static step_class step_along(const stage *made, const stage_access *access, int axis) {
-    int64_t stride = made->extents[axis] == 1 ? 1 : access->strides[axis];
+    int64_t stride = made->extents[axis] == 1 || access->pack ? 1 : access->strides[axis];
     return stride == 1 ? STEP_UNIT : stride == 0 ? STEP_UNIFORM : STEP_STRIDED;
 }
 
@@ -162,11 +164,22 @@ static bool has_one_reduced_axis(const stage *made) {
     return (made->reduced & (made->reduced - 1)) == 0;
 }
 
-static double cost_along(const stage *made, int axis) {
+/* A pack that many rows share is made once for them all. */
+static int pack_cost(const stage *made, const stage_access *access) {
+    for (int axis = 0; axis < made->rank; axis++)
+        if (!access->strides[axis] && made->extents[axis] >= TYPICAL_LANES)
+            return 0;
+    return access->writes ? UNPACK_COST : PACK_COST;
+}
+
+static double cost_along(stage *made, node *const *touched, int axis) {
+    packs_find(made, touched, axis);
     int64_t vector = made->cost, row = ROW_COST + made->access_count;
     for (int k = 0; k < made->access_count; k++) {
         const stage_access *access = &made->accesses[k];
-        if (access->array != NO_ARRAY && step_along(made, access, axis) == STEP_STRIDED)
+        if (access->pack)
+            vector += pack_cost(made, access);
+        else if (access->array != NO_ARRAY && step_along(made, access, axis) == STEP_STRIDED)
             vector += access->writes               ? SCATTER_COST
                       : access->strides[axis] == 2 ? ALTERNATE_COST
                                                    : GATHER_COST;
@@ -182,14 +195,14 @@ static double cost_along(const stage *made, int axis) {
 
 /* Of the reduced axes only the last can be chosen, since a block's elements follow one another. An
  * axis of extent 1 is chosen only if all are. */
-static int choose_lane_axis(const stage *made) {
+static int choose_lane_axis(stage *made, node *const *touched) {
     int best = -1;
     double best_cost = 0;
     for (int axis = made->rank - 1; axis >= 0; axis--) {
         if (made->extents[axis] == 1 ||
             (has_axis(made->reduced, axis) && made->reduced >> axis > 1))
             continue;
-        double cost = cost_along(made, axis);
+        double cost = cost_along(made, touched, axis);
         if (best < 0 || cost < best_cost) {
             best = axis;
             best_cost = cost;
@@ -234,16 +247,18 @@ jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touch
         .scalar_nodes = arena_take(memory, from->term_count, sizeof(node *)),
         .extents = arena_take(memory, width, sizeof *made->extents),
         .accesses = arena_take(memory, rows, sizeof *made->accesses),
+        .packs = arena_take(memory, lesser(rows, STAGE_MAX_PACKS), sizeof *made->packs),
         .reductions = arena_take(memory, from->sink_count, sizeof *made->reductions),
     };
     if (!table || !*touched || !made->code.instructions || !made->scalars || !made->scalar_nodes ||
-        !made->extents || !made->accesses || !made->reductions)
+        !made->extents || !made->accesses || !made->packs || !made->reductions)
         return JF_ERROR_MEMORY;
     nest_builder builder = {from, made, *touched, table};
     add_values(&builder);
     add_sinks(&builder);
     merge_axes(from, made, table, rows, width);
-    made->lane_axis = choose_lane_axis(made);
+    made->lane_axis = choose_lane_axis(made, *touched);
+    packs_find(made, *touched, made->lane_axis);
     finish_program(from, made);
     return JF_OK;
 }

@@ -16,7 +16,11 @@
 enum {
     STAGE_MAX_RESULTS = 8,
     STAGE_MAX_OPERANDS = 96,
+    STAGE_MAX_PACKS = 16,
     NO_ARRAY = -1,
+
+    /* Columns shorter than this are reduced in the cache, many side by side. */
+    SHORT_COLUMN = 4 * REDUCE_CHAINS,
 };
 
 /* Where a stage finds an array's elements, or a position's value. */
@@ -25,9 +29,19 @@ typedef struct stage_access {
     int item;  /* bytes; 1 for a position */
     bool writes;
     bool roams; /* may touch elements other than those that the strides give, or none */
+    int16_t pack;  /* counted from 1, or 0 for none */
+    int16_t field; /* within that pack */
     int64_t offset;
     int64_t *strides; /* in elements, for each axis of the stage */
 } stage_access;
+
+/* Accesses whose lanes lie far apart, but which together touch some adjacent elements at each lane:
+ * its fields. The runtime transposes a tile of them at a time, so the program sees unit steps. */
+typedef struct stage_pack {
+    int first;  /* of its accesses, which differ only in their offsets */
+    int spread; /* how many fields those offsets cover */
+    bool along; /* the stage's field axis runs along the fields too */
+} stage_pack;
 
 typedef struct stage_reduction {
     reducer_code reducer;
@@ -54,6 +68,11 @@ typedef struct stage {
     int access_count, reduction_count;
     stage_access *accesses;
     stage_reduction *reductions;
+
+    int pack_count, field_axis; /* -1 if there is none */
+    stage_pack *packs;
+
+    int64_t halo; /* see group.slabs */
 
     /* A scatter is such a map, with one paired reduction over every axis: its second field has the
      * targets. See node_scatter. `grain` is 0 in any other stage. */
@@ -86,6 +105,7 @@ typedef struct group_array {
     array_role role;
     int base;            /* for an update, the input that it starts as; otherwise NO_ARRAY */
     store_reason reason; /* of what the group writes */
+    int64_t halo;        /* of the stage that writes it */
 } group_array;
 
 typedef struct group {
@@ -96,7 +116,8 @@ typedef struct group {
     group_array *arrays;
 
     /* The first axis of every stage can be cut into this many slabs, such that slab i of a stage
-     * reads only slab i of what the group writes. */
+     * reads only slab i of what the group writes. In a chain of stencils, a stage has `halo` slabs
+     * more, and any run of slabs needs that many of its slabs after the run too. */
     int64_t slabs;
 
     /* A call is one stage with no loops: just scalars, and an access for each array. */
@@ -105,6 +126,11 @@ typedef struct group {
 
     struct group *next;
 } group;
+
+/* How much of the stage's first axis one slab covers. */
+static inline int64_t slab_extent(const group *g, const stage *nest) {
+    return nest->extents[0] / (g->slabs + nest->halo);
+}
 
 /* A zeroed plan is empty. */
 typedef struct plan {

@@ -65,11 +65,11 @@ static void batch_task(void *context, int64_t task, int thread) {
     for (int64_t first = task * share; first < end; first += how->batch) {
         place_arrays(g, state->data, scratch, first, how->batch);
         for (int s = 0; s < g->stage_count; s++) {
-            int64_t rows = g->stages[s].extents[0] / g->slabs;
+            int64_t rows = slab_extent(g, &g->stages[s]);
             stage_run run = {.cuts = &how->cuts[s],
                              .origins = (const intptr_t *)scratch,
                              .first = first * rows,
-                             .first_extent = lesser(how->batch, end - first) * rows};
+                             .first_extent = (lesser(how->batch, end - first) + g->stages[s].halo) * rows};
             tiles_count(&run, 1);
             tiles_run_task(&run, 0, scratch + how->tiles_offset);
         }

@@ -4,6 +4,7 @@
 
 #include "backend/primitives.h"
 #include "base/numbers.h"
+#include "runtime/packing.h"
 #include "runtime/settings.h"
 
 enum {
@@ -14,8 +15,6 @@ enum {
     LARGEST_TILE = 1 << 14,
     SMALLEST_TILE = 1 << 9,
 
-    /* Tiles start at multiples of this many lanes, which keeps vectors of any type aligned. */
-    LANE_GRAIN = 64,
     CACHE_LINE = 64,
 
     /* Where rows share cache lines, tiles are narrow enough for the lines to stay in the
@@ -26,9 +25,19 @@ enum {
     /* A column reduction wants long runs of memory, unless it is so short that folding the chains
      * is much of the work. */
     COLUMN_LANES = 2048,
-    SHORT_COLUMN_LANES = 256,
-    SHORT_COLUMN = 4 * REDUCE_CHAINS,
     SHEET = 1024,
+    FOLD_LEVELS = 4, /* of REDUCE_CHAINS */
+
+    /* Packs of a few fields stay in the first-level cache. A transposition settles for the second,
+     * so that both of its sides touch long runs of memory. */
+    PACK_BYTES = 20 << 10,
+    FEW_FIELDS = 64,
+    TRANSPOSED_BYTES = 320 << 10,
+    TRANSPOSED_SIDE = 512,
+
+    /* How far ahead a load looks, and the most of a column's block that it asks for early. */
+    AHEAD_BYTES = 2048,
+    AHEAD_BLOCK_BYTES = 128 << 10,
 };
 
 double schedule_work(const stage *nest) {
@@ -69,7 +78,7 @@ static int64_t lanes_for_reuse(const stage *nest, int axis) {
     for (int k = 0; k < nest->access_count; k++) {
         const stage_access *access = &nest->accesses[k];
         int64_t step = byte_step(access, nest->lane_axis), across = byte_step(access, axis);
-        if (step > access->item && across && across < lesser(step, CACHE_LINE))
+        if (!access->pack && step > access->item && across && across < lesser(step, CACHE_LINE))
             lanes = lesser(lanes, step >= CACHE_LINE ? TRANSPOSED_LANES : INTERLEAVED_LANES);
     }
     return lanes;
@@ -80,6 +89,36 @@ static int64_t even_lanes(int64_t extent, int64_t most) {
     if (extent <= most)
         return extent;
     return round_up(divide_up(extent, divide_up(extent, most)), LANE_GRAIN);
+}
+
+/* Shrinks a tile until its packs fit the cache. Lanes are halved, so a power of two stays one. */
+static void fit_packs(schedule *cuts) {
+    const stage *nest = cuts->stage;
+    bool rows_are_fields = cuts->row_axis >= 0 && cuts->row_axis == nest->field_axis;
+    bool transposes = rows_are_fields && cuts->tile_rows > FEW_FIELDS;
+    int64_t room = choice_scale(cuts->choice, transposes ? TRANSPOSED_BYTES : PACK_BYTES);
+    int64_t fewest_rows = rows_are_fields ? FEW_FIELDS : 1;
+    int64_t fewest_lanes = nest->code.form == FORM_ROWS ? REDUCE_BLOCK : LANE_GRAIN;
+    while (packing_bytes(cuts, cuts->tile_lanes, cuts->tile_rows) > room) {
+        if (cuts->tile_rows > fewest_rows &&
+            packing_bytes(cuts, cuts->tile_lanes, 1) < packing_bytes(cuts, cuts->tile_lanes, 2))
+            cuts->tile_rows = round_up(cuts->tile_rows / 2, fewest_rows);
+        else if (cuts->tile_lanes > fewest_lanes)
+            cuts->tile_lanes = round_up(cuts->tile_lanes / 2, fewest_lanes);
+        else
+            break;
+    }
+}
+
+/* Where rows run along the fields of packs. Threads may want a tile smaller than `most`. */
+static void cut_fields(schedule *cuts, int64_t first_extent, int64_t most) {
+    const stage *nest = cuts->stage;
+    cuts->row_axis = nest->field_axis;
+    int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
+    int64_t lanes = extent_of(nest, nest->lane_axis, first_extent);
+    cuts->tile_lanes = even_lanes(lanes, rows > FEW_FIELDS ? TRANSPOSED_SIDE : most);
+    cuts->tile_rows = even_lanes(
+        rows, greater(FEW_FIELDS, most < choice_scale(cuts->choice, LARGEST_TILE) ? most / cuts->tile_lanes : TRANSPOSED_SIDE));
 }
 
 static void cut_map(schedule *cuts, uint64_t others, int64_t first_extent, int64_t tile) {
@@ -93,7 +132,12 @@ static void cut_map(schedule *cuts, uint64_t others, int64_t first_extent, int64
         }
     }
     cuts->tile_lanes = even_lanes(extent_of(nest, nest->lane_axis, first_extent), lanes);
-    cuts->tile_rows = greater(tile / cuts->tile_lanes, 1);
+    cuts->tile_rows = lesser(greater(tile / cuts->tile_lanes, 1),
+                             extent_of(nest, cuts->row_axis, first_extent));
+    if (nest->field_axis >= 0)
+        cut_fields(cuts, first_extent, tile);
+    if (nest->pack_count)
+        fit_packs(cuts);
 }
 
 static void cut_rows(schedule *cuts, uint64_t kept, int64_t first_extent, int64_t tile) {
@@ -103,6 +147,19 @@ static void cut_rows(schedule *cuts, uint64_t kept, int64_t first_extent, int64_
     cuts->row_axis = cuts->width_axis = last_axis_of(kept);
     cuts->tile_rows = lesser(greater(tile / cuts->length, 1),
                              lesser(extent_of(cuts->stage, cuts->row_axis, first_extent), 1024));
+    cuts->tile_lanes = lesser(cuts->unit, cuts->length);
+    if (!cuts->stage->pack_count)
+        return;
+    if (cuts->stage->field_axis >= 0) {
+        cut_fields(cuts, first_extent, tile);
+        cuts->width_axis = cuts->row_axis;
+        cuts->unit = cuts->tile_rows > FEW_FIELDS ? TRANSPOSED_SIDE : cuts->unit;
+    }
+    while (cuts->unit / 2 >= greater(cuts->length, REDUCE_BLOCK))
+        cuts->unit /= 2;
+    cuts->tile_lanes = cuts->length <= REDUCE_BLOCK ? cuts->length : cuts->unit;
+    fit_packs(cuts);
+    cuts->unit = greater(cuts->tile_lanes, REDUCE_BLOCK);
 }
 
 static void cut_columns(schedule *cuts, uint64_t others, int64_t first_extent) {
@@ -110,15 +167,21 @@ static void cut_columns(schedule *cuts, uint64_t others, int64_t first_extent) {
     cuts->unit = REDUCE_BLOCK;
     cuts->row_axis = last_axis_of(nest->reduced);
     cuts->width_axis = nest->lane_axis;
-    int64_t lanes = cuts->length < SHORT_COLUMN ? SHORT_COLUMN_LANES : COLUMN_LANES;
+    int64_t lanes = cuts->length < SHORT_COLUMN ? SHEET : choice_scale(cuts->choice, COLUMN_LANES);
     cuts->tile_lanes = even_lanes(extent_of(nest, nest->lane_axis, first_extent),
                                   lesser(lanes, lanes_for_reuse(nest, cuts->row_axis)));
-    if (others && cuts->tile_lanes <= SHORT_COLUMN_LANES &&
+    cuts->tile_rows = 1;
+    if (nest->pack_count)
+        fit_packs(cuts);
+    if (others && cuts->tile_lanes <= SHEET / 2 &&
         nest->extents[cuts->row_axis] < SHORT_COLUMN) {
         cuts->row_axis = last_axis_of(others);
         cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
         int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
         cuts->tile_rows = divide_up(rows, divide_up(rows, SHEET / cuts->sheet_pitch));
+        if (nest->pack_count)
+            fit_packs(cuts);
+        cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
     }
 }
 
@@ -139,7 +202,7 @@ static void plan_partials(schedule *cuts, isa_level isa, int64_t first_extent, i
     for (cuts->chunk_units = 1; cuts->chunk_units < divide_up(cuts->units, chunks); levels++)
         cuts->chunk_units *= 2;
     cuts->chunks = divide_up(cuts->units, cuts->chunk_units);
-    cuts->partial_count = levels + (nest->code.form == FORM_COLUMNS ? REDUCE_CHAINS : 0);
+    cuts->partial_count = levels + (nest->code.form == FORM_COLUMNS ? FOLD_LEVELS : 0);
 
     int item = 1;
     for (int k = 0; k < nest->reduction_count; k++) {
@@ -156,12 +219,42 @@ static void plan_partials(schedule *cuts, isa_level isa, int64_t first_extent, i
     cuts->field_bytes = round_up(round_up(width, REDUCE_CHAINS) * item, CACHE_LINE) | CACHE_LINE;
 }
 
+static void find_packers(schedule *cuts, isa_level isa) {
+    for (int k = 0; k < cuts->stage->pack_count; k++) {
+        const stage_access *leader = &cuts->stage->accesses[cuts->stage->packs[k].first];
+        char name[] = "unpack_?";
+        name[strlen(name) - 1] = (char)('0' + leader->item);
+        cuts->packers[k] = (pack_primitive *)primitive_find(isa, leader->writes ? name : name + 2);
+        if (leader->writes)
+            cuts->store_bytes = (store_primitive *)primitive_find(isa, "store_1");
+    }
+}
+
+int64_t schedule_ahead(const schedule *cuts, const stage_access *access, int64_t first_extent) {
+    if (access->array == NO_ARRAY || access->pack)
+        return 0;
+    uint64_t bit = access->array < 64 ? 1ULL << access->array : 0;
+    if (cuts->cached & bit)
+        return 0;
+    if (cuts->fetches_batch & bit)
+        return access->strides[0] * access->item * first_extent;
+    int64_t run = cuts->tile_lanes * access->item;
+    int64_t row = cuts->row_axis < 0 ? run : access->strides[cuts->row_axis] * access->item;
+    if (cuts->stage->code.form == FORM_COLUMNS && !cuts->sheet_pitch && cuts->length >= SHORT_COLUMN)
+        return row * (run * REDUCE_BLOCK <= AHEAD_BLOCK_BYTES ? REDUCE_BLOCK : REDUCE_CHAINS);
+    if (!run || run > 4L * AHEAD_BYTES || (row > 0 && row <= run + CACHE_LINE))
+        return AHEAD_BYTES;
+    return row * divide_up(AHEAD_BYTES, run);
+}
+
 void schedule_make(schedule *made, const stage *nest, stage_function function, isa_level isa,
-                   int64_t first_extent, int threads) {
-    *made = (schedule){.stage = nest, .function = function, .row_axis = -1, .width_axis = -1};
+                   int64_t first_extent, int threads, launch_choice choice) {
+    *made = (schedule){.choice = choice, .stage = nest, .function = function, .row_axis = -1, .width_axis = -1};
     int64_t size = first_extent * shape_size(nest->rank - 1, nest->extents + 1);
-    int64_t tile = threads == 1 ? LARGEST_TILE : size / ((int64_t)threads * TASKS_PER_THREAD);
-    tile = greater(lesser(tile, LARGEST_TILE), SMALLEST_TILE);
+    int64_t largest = choice_scale(choice, LARGEST_TILE);
+    int64_t tile = threads == 1 ? largest : size / ((int64_t)threads * TASKS_PER_THREAD);
+    tile = greater(lesser(tile, largest), SMALLEST_TILE);
+    find_packers(made, isa);
     uint64_t kept = ~nest->reduced & (UINT64_MAX >> (64 - nest->rank));
     if (!nest->reduction_count) {
         cut_map(made, kept & ~(1ULL << nest->lane_axis), first_extent, tile);

@@ -4,9 +4,14 @@
 
 #include "base/target.h"
 #include "fuse/plan.h"
+#include "runtime/choice.h"
 
 enum {
     VECTOR_ALIGNMENT = 64,
+
+    /* Tiles start at multiples of this many lanes, which keeps vectors of any type aligned. */
+    LANE_GRAIN = 64,
+
     MAX_FIELDS = 2 * STAGE_MAX_RESULTS,
 
     /* How many elements of a row go to memory at a time, where its program only maps them. */
@@ -19,11 +24,16 @@ enum {
 typedef struct schedule {
     const stage *stage;
     stage_function function;
+    launch_choice choice;
     int streaming; /* as in a tile */
 
     /* A streamed store whose rows do not start aligned, or NULL. A row's first few lanes then run
      * on their own. */
     const stage_access *unaligned;
+
+    /* A bit for each of the group's first arrays: those that are in the cache already, and those of
+     * which this stage asks for the next batch. */
+    uint64_t cached, fetches_batch;
 
     int row_axis; /* -1 if tiles have one row */
     int64_t tile_lanes, tile_rows;
@@ -45,6 +55,10 @@ typedef struct schedule {
     merge_primitive *merges[STAGE_MAX_RESULTS];
     reduce_primitive *row_reducers[STAGE_MAX_RESULTS]; /* where the program only maps */
     scatter_primitive *scatter;
+
+    pack_primitive *packers[STAGE_MAX_PACKS];
+    int streaming_packs;          /* a bit for each */
+    store_primitive *store_bytes; /* which streams them */
 } schedule;
 
 /* The stage's work, in additions. */
@@ -55,7 +69,7 @@ int schedule_threads(double work);
 
 /* For runs that cover at most `first_extent` of the first axis. */
 void schedule_make(schedule *made, const stage *nest, stage_function function, isa_level isa,
-                   int64_t first_extent, int threads);
+                   int64_t first_extent, int threads, launch_choice choice);
 
 /* How much of a kept axis one tile covers. */
 static inline int64_t schedule_span(const schedule *cuts, int axis) {
@@ -65,5 +79,8 @@ static inline int64_t schedule_span(const schedule *cuts, int axis) {
 }
 
 int64_t schedule_tiles(const schedule *cuts, int64_t first_extent);
+
+/* For tile_operand.ahead. */
+int64_t schedule_ahead(const schedule *cuts, const stage_access *access, int64_t first_extent);
 
 #endif

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
+#include "runtime/trace.h"
 
 enum {
     SPIN_NANOSECONDS = 100000,
@@ -77,9 +78,12 @@ static void finish_stores(void) {
 }
 
 static void draw_tasks(int thread) {
-    for (int64_t task; (task = atomic_fetch_add(&pool.next_task, 1)) < pool.tasks;)
+    int64_t began = trace_begin(), done = 0;
+    for (int64_t task; (task = atomic_fetch_add(&pool.next_task, 1)) < pool.tasks; done++)
         pool.function(pool.context, task, thread);
     finish_stores();
+    if (began && done)
+        trace_share(began, done);
 }
 
 static bool join_job(void) {

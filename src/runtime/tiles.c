@@ -6,6 +6,7 @@
 
 #include "base/copy.h"
 #include "base/numbers.h"
+#include "runtime/packing.h"
 
 enum {
     TASKS_PER_THREAD = 16,
@@ -22,7 +23,9 @@ typedef struct cursor {
     int64_t width;           /* how many results the tile's partials have */
     tile work;
     tile_operand *operands;
-    char *partials, *segments;
+    char *partials, *segments; /* a stage with packs has them in place of segments */
+    packed *packs;
+    int64_t first_lane, first_row; /* that the packs hold */
 } cursor;
 
 static int64_t partial_bytes(const schedule *cuts) {
@@ -35,7 +38,8 @@ static bool is_segmented(const schedule *cuts) {
 
 int64_t tiles_scratch_bytes(const schedule *cuts) {
     return program_slot_bytes(&cuts->stage->code) + cuts->partial_count * partial_bytes(cuts) +
-           (is_segmented(cuts) ? cuts->field_count * SEGMENT_BYTES : 0);
+           (is_segmented(cuts) ? cuts->field_count * SEGMENT_BYTES
+ : packing_bytes(cuts, cuts->tile_lanes, cuts->tile_rows));
 }
 
 int64_t tiles_shared_bytes(const stage_run *run) {
@@ -75,6 +79,10 @@ static void move_to_tile(cursor *c, int64_t index) {
 }
 
 static void move_to_element(cursor *c, int64_t index) {
+    if (!(c->nest->reduced & (c->nest->reduced - 1))) {
+        c->at[__builtin_ctzll(c->nest->reduced)] = index;
+        return;
+    }
     for (int axis = c->nest->rank - 1; axis >= 0; axis--) {
         if (has_axis(c->nest->reduced, axis)) {
             c->at[axis] = index % c->nest->extents[axis];
@@ -96,36 +104,90 @@ static char *address_of(const cursor *c, const stage_access *access) {
     return (char *)(origin + element * access->item);
 }
 
+static void open_packs(cursor *c, int64_t rows, int64_t lanes) {
+    c->first_lane = c->at[c->nest->lane_axis];
+    c->first_row = c->cuts->row_axis < 0 ? 0 : c->at[c->cuts->row_axis];
+    for (int k = 0; k < c->nest->pack_count; k++)
+        packing_open(c->cuts, k, &c->packs[k],
+                     address_of(c, &c->nest->accesses[c->nest->packs[k].first]), lanes, rows);
+}
+
+static void close_packs(const cursor *c) {
+    for (int k = 0; k < c->nest->pack_count; k++)
+        packing_close(c->cuts, k, &c->packs[k]);
+}
+
+/* From one index of an axis to the next, within the access's pack. */
+static int64_t packed_step(const cursor *c, const stage_access *access, int axis) {
+    const packed *held = &c->packs[access->pack - 1];
+    return axis == c->nest->field_axis && c->nest->packs[access->pack - 1].along ? held->pitch
+                                                                                 : held->layer_pitch;
+}
+
+static char *packed_address(const cursor *c, const stage_access *access) {
+    const packed *held = &c->packs[access->pack - 1];
+    int row_axis = c->cuts->row_axis, field_axis = c->nest->field_axis;
+    int64_t at = access->field * held->pitch +
+                 (c->at[c->nest->lane_axis] - c->first_lane) * access->item;
+    if (row_axis >= 0)
+        at += (c->at[row_axis] - c->first_row) * packed_step(c, access, row_axis);
+    if (field_axis != row_axis && c->nest->packs[access->pack - 1].along)
+        at += c->at[field_axis] * held->pitch;
+    return held->runs + at;
+}
+
+static void point_at_tile(cursor *c) {
+    for (int k = 0; k < c->nest->access_count; k++) {
+        const stage_access *access = &c->nest->accesses[k];
+        c->operands[k].data = access->pack ? packed_address(c, access) : address_of(c, access);
+    }
+}
+
 static void call(cursor *c, int64_t rows, int64_t lanes) {
-    for (int k = 0; k < c->nest->access_count; k++)
-        c->operands[k].data = address_of(c, &c->nest->accesses[k]);
+    point_at_tile(c);
     c->work.rows = rows;
     c->work.lanes = lanes;
     c->cuts->function(&c->work);
 }
 
-static void map_tile(cursor *c) {
+/* Runs `lanes` of one row, and moves the operands on by as many rows and lanes as given. */
+static void call_and_move(cursor *c, int64_t lanes, int64_t rows_on, int64_t lanes_on) {
+    c->work.lanes = lanes;
+    if (lanes)
+        c->cuts->function(&c->work);
+    for (tile_operand *at = c->operands; at < c->operands + c->nest->access_count; at++)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): a position is no address */
+        at->data = (char *)((intptr_t)at->data + rows_on * at->row_step + lanes_on * at->lane_step);
+}
+
+static void map_unaligned(cursor *c, int64_t rows, int64_t lanes) {
     const stage_access *store = c->cuts->unaligned;
-    int lane_axis = c->nest->lane_axis, row_axis = c->cuts->row_axis;
-    int64_t rows = covered(c, row_axis), lanes = covered(c, lane_axis);
-    if (!store) {
-        call(c, rows, lanes);
-        return;
-    }
+    const tile_operand *to = c->operands + (store - c->nest->accesses);
+    point_at_tile(c);
+    c->work.rows = 1;
     for (int64_t row = 0; row < rows; row++) {
-        if (row)
-            c->at[row_axis]++;
-        int64_t head = lesser(
-            lanes, (int64_t)(-(uintptr_t)address_of(c, store) % VECTOR_ALIGNMENT) / store->item);
+        /* The lines at a row's ends are only partly written, and so have to be read. */
+        if (row + 1 < rows) {
+            __builtin_prefetch(to->data + to->row_step, 1);
+            __builtin_prefetch(to->data + to->row_step + lanes * store->item - 1, 1);
+        }
+        int64_t gap = (int64_t)(-(uintptr_t)to->data % VECTOR_ALIGNMENT);
+        int64_t head = lesser(lanes, gap >> __builtin_ctz(store->item));
         c->work.streaming = 0;
-        if (head)
-            call(c, 1, head);
+        call_and_move(c, head, 0, head);
         c->work.streaming = c->cuts->streaming;
-        c->at[lane_axis] += head;
-        if (head < lanes)
-            call(c, 1, lanes - head);
-        c->at[lane_axis] -= head;
+        call_and_move(c, lanes - head, 1, -head);
     }
+}
+
+static void map_tile(cursor *c) {
+    int64_t rows = covered(c, c->cuts->row_axis), lanes = covered(c, c->nest->lane_axis);
+    open_packs(c, rows, lanes);
+    if (c->cuts->unaligned)
+        map_unaligned(c, rows, lanes);
+    else
+        call(c, rows, lanes);
+    close_packs(c);
 }
 
 static void point_at(const schedule *cuts, char *partial, tile_operand *fields) {
@@ -141,13 +203,6 @@ static void merge(const cursor *c, char *into, char *from) {
         c->cuts->merges[k](a + field, b + field, c->width);
         field += 1 + c->nest->reductions[k].paired;
     }
-}
-
-static void fold_chains(const cursor *c, int64_t count, char *chains) {
-    int64_t pitch = partial_bytes(c->cuts);
-    for (int64_t half = REDUCE_CHAINS / 2; half; half /= 2)
-        for (int64_t chain = 0; chain < half && chain + half < count; chain++)
-            merge(c, chains + chain * pitch, chains + (chain + half) * pitch);
 }
 
 /* Computes `count` elements from `start` on, and lays them end to end in the segments. */
@@ -168,44 +223,56 @@ static void fill_segments(cursor *c, int64_t start, int64_t count) {
     }
 }
 
-/* Each of the next four reduces the `count` elements from `start` on into `partial`. */
+/* A call takes the rows of one chain, so that its accumulators stay in the cache while each row is
+ * read as a long run. In a sheet, it takes one element of every column. */
+static void run_chain(cursor *c, int64_t first, int64_t end, char *partial, bool fresh) {
+    int axis = c->cuts->row_axis;
+    bool sheet = c->cuts->sheet_pitch;
+    point_at(c->cuts, partial, c->operands + c->nest->access_count);
+    for (int64_t taken; first < end; first += taken * REDUCE_CHAINS, fresh = false) {
+        move_to_element(c, first);
+        taken = sheet ? 1
+                      : divide_up(lesser(end - first, c->nest->extents[axis] - c->at[axis]),
+                                  REDUCE_CHAINS);
+        int64_t rows = sheet ? covered(c, axis) : taken;
+        c->work.fresh = !fresh ? 0 : sheet ? (int)rows : 1;
+        call(c, rows, covered(c, c->nest->lane_axis));
+    }
+}
+
+/* Reduces the elements from `first` on that are `gap` apart, as the fold by halves does. Going depth
+ * first, it needs only a partial for each level. */
+/* NOLINTNEXTLINE(misc-no-recursion): the gap doubles, up to REDUCE_CHAINS */
+static void fold_chains(cursor *c, int64_t first, int64_t end, int64_t gap, char *partial) {
+    if (gap == REDUCE_CHAINS || first + gap >= end) {
+        run_chain(c, first, end, partial, true);
+        return;
+    }
+    fold_chains(c, first, end, 2 * gap, partial);
+    /* A lone element needs no chain, unless positions need the elements in order. */
+    if (first + 3 * gap >= end && c->cuts->field_count == c->nest->reduction_count) {
+        run_chain(c, first + gap, end, partial, false);
+    } else {
+        fold_chains(c, first + gap, end, 2 * gap, partial + partial_bytes(c->cuts));
+        merge(c, partial, partial + partial_bytes(c->cuts));
+    }
+}
+
+/* Each of the next three reduces the `count` elements from `start` on into `partial`. */
 
 static void reduce_rows(cursor *c, int64_t start, int64_t count, char *partial) {
     c->at[c->nest->lane_axis] = start;
     point_at(c->cuts, partial, c->operands + c->nest->access_count);
+    open_packs(c, c->width, count);
     call(c, c->width, count);
+    close_packs(c);
 }
 
-/* A call takes the rows of one chain, so that its accumulators stay in the cache while each row is
- * read as a long run. The chains are the partials from `partial` on. */
 static void reduce_columns(cursor *c, int64_t start, int64_t count, char *partial) {
-    int axis = c->cuts->row_axis;
-    int64_t pitch = partial_bytes(c->cuts);
-    for (int64_t done = 0, rows; done < count; done += rows) {
-        move_to_element(c, start + done);
-        rows = lesser(count - done, c->nest->extents[axis] - c->at[axis]);
-        for (int64_t row = 0; row < lesser(rows, REDUCE_CHAINS); row++, c->at[axis]++) {
-            point_at(c->cuts, partial + (done + row) % REDUCE_CHAINS * pitch,
-                     c->operands + c->nest->access_count);
-            c->work.fresh = done + row < REDUCE_CHAINS;
-            call(c, divide_up(rows - row, REDUCE_CHAINS), c->width);
-        }
-    }
-    fold_chains(c, count, partial);
-}
-
-static void reduce_sheets(cursor *c, int64_t start, int64_t count, char *partial) {
-    int64_t rows = covered(c, c->cuts->row_axis), lanes = covered(c, c->nest->lane_axis);
-    for (int64_t chain = 0; chain < lesser(count, REDUCE_CHAINS); chain++) {
-        point_at(c->cuts, partial + chain * partial_bytes(c->cuts),
-                 c->operands + c->nest->access_count);
-        for (int64_t element = chain; element < count; element += REDUCE_CHAINS) {
-            move_to_element(c, start + element);
-            c->work.fresh = element == chain ? (int)rows : 0;
-            call(c, rows, lanes);
-        }
-    }
-    fold_chains(c, count, partial);
+    open_packs(c, c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) : 1,
+               covered(c, c->nest->lane_axis));
+    fold_chains(c, start, start + count, 1, partial);
+    close_packs(c);
 }
 
 /* For elements that are not one run of the domain. */
@@ -232,8 +299,6 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
         int64_t start = (first + k) * cuts->unit, count = lesser(cuts->unit, cuts->length - start);
         if (c->nest->code.form == FORM_ROWS)
             reduce_rows(c, start, count, top);
-        else if (cuts->sheet_pitch)
-            reduce_sheets(c, start, count, top);
         else if (c->nest->code.form == FORM_COLUMNS)
             reduce_columns(c, start, count, top);
         else
@@ -289,17 +354,22 @@ static void set_steps(cursor *c) {
     int64_t rows_apart =
         nest->code.form == FORM_COLUMNS && !c->cuts->sheet_pitch ? REDUCE_CHAINS : 1;
     tile_operand *operand = c->operands;
-    for (int k = 0; k < nest->access_count; k++)
-        *operand++ = (tile_operand){NULL, step_of(&nest->accesses[k], nest->lane_axis),
-                                    step_of(&nest->accesses[k], c->cuts->row_axis) * rows_apart};
+    for (int k = 0; k < nest->access_count; k++) {
+        const stage_access *access = &nest->accesses[k];
+        int row_axis = c->cuts->row_axis;
+        *operand++ = (tile_operand){
+            NULL, access->pack ? access->item : step_of(access, nest->lane_axis),
+            (access->pack ? packed_step(c, access, row_axis) : step_of(access, row_axis)) * rows_apart,
+            schedule_ahead(c->cuts, access, c->run->first_extent)};
+    }
     for (int k = 0; k < nest->reduction_count; k++) {
         const stage_reduction *r = &nest->reductions[k];
         int64_t length =
             is_segmented(c->cuts) ? nest->extents[nest->lane_axis] : c->cuts->sheet_pitch;
         int64_t item = dtypes[r->dtype].size;
-        *operand++ = (tile_operand){NULL, item, item * length};
+        *operand++ = (tile_operand){NULL, item, item * length, 0};
         if (r->paired)
-            *operand++ = (tile_operand){NULL, 8, 8 * length};
+            *operand++ = (tile_operand){NULL, 8, 8 * length, 0};
     }
 }
 
@@ -307,14 +377,17 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
     const schedule *cuts = run->cuts;
     cursor c = {.run = run, .cuts = run->cuts, .nest = run->cuts->stage};
     tile_operand operands[STAGE_MAX_OPERANDS];
+    packed packs[STAGE_MAX_PACKS];
     c.operands = operands;
-    set_steps(&c);
+    c.packs = packs;
     c.work = (tile){.operands = c.operands,
                     .scalars = c.nest->scalars,
                     .slots = scratch,
                     .streaming = cuts->streaming};
     c.partials = scratch + program_slot_bytes(&c.nest->code);
     c.segments = c.partials + cuts->partial_count * partial_bytes(cuts);
+    packing_start(cuts, c.segments, packs);
+    set_steps(&c);
 
     if (cuts->chunks > 1) {
         move_to_tile(&c, task / cuts->chunks);
