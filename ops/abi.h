@@ -83,8 +83,8 @@ typedef void scatter_primitive(char *results, long result_count, const char *val
 /* For the runtime: combines `count` partial results into as many others. */
 typedef void merge_primitive(const tile_operand *into, const tile_operand *from, long count);
 
-/* For the runtime: moves `fields` adjacent elements at each of `lanes` places in an array, which are
- * `lane_step` bytes apart, to or from as many dense runs, which are `pitch` bytes apart. */
+/* For the runtime: moves `fields` adjacent elements at each of `lanes` places in an array, which
+ * are `lane_step` bytes apart, to or from as many dense runs, which are `pitch` bytes apart. */
 typedef void pack_primitive(char *array, long lane_step, char *runs, long pitch, long fields,
                             long lanes);
 

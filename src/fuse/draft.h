@@ -117,7 +117,8 @@ void survey_end(survey *found);
 
 jf_status lower(arena *memory, const survey *found, draft **first);
 
-/* Gives the stage the packs that it would have with lanes along that axis. `touched` is as below. */
+/* Gives the stage the packs that it would have with lanes along that axis. `touched` is as below.
+ */
 void packs_find(stage *made, node *const *touched, int lane_axis);
 
 /* Leaves each access's `array` for the caller, who finds the nodes in `*touched`: one for each

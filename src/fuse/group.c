@@ -28,7 +28,7 @@ typedef struct grouping {
     const draft *drafts[KERNEL_MAX_STAGES];
     node **touched[KERNEL_MAX_STAGES];
     int count, instructions;
-    bool needs_slabs; /* some stage does more than finish a result */
+    bool needs_slabs;        /* some stage does more than finish a result */
     double chain_slab_bytes; /* of what a chain of stencils passes on */
 } grouping;
 
@@ -81,7 +81,8 @@ static bool try_to_chain(grouping *state, const draft *d, const stage *s, node *
         d->extents[0] > previous->extents[0])
         return false;
     double slab_bytes = state->chain_slab_bytes;
-    for (const sink *made = previous->sinks; made < previous->sinks + previous->sink_count; made++) {
+    for (const sink *made = previous->sinks; made < previous->sinks + previous->sink_count;
+         made++) {
         if (made->node->visit->kept || made->node->kind == NODE_STACK)
             return false;
         slab_bytes += (double)node_bytes(made->node) / (double)previous->extents[0];
@@ -108,8 +109,7 @@ static bool try_to_chain(grouping *state, const draft *d, const stage *s, node *
 
 static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
     group *g = state->open;
-    if (!state->count || d->closed ||
-        state->count == KERNEL_MAX_STAGES ||
+    if (!state->count || d->closed || state->count == KERNEL_MAX_STAGES ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
     if (!state->drafts[0]->reduces)
@@ -140,11 +140,13 @@ static int list_array(grouping *state, node *n) {
     int last = state->drafts[state->count - 1]->number;
     bool made_here = is_made_here(state, n);
     bool outlives = v->kept || !v->last_reader || v->last_reader->number < last;
-    g->arrays[g->array_count] = (group_array){node_retain(n), node_bytes(n),
-                                              !made_here ? ROLE_INPUT
-                                              : outlives ? ROLE_OUTPUT
-                                                         : ROLE_TEMPORARY,
-                                              NO_ARRAY, v->stored, 0};
+    g->arrays[g->array_count] =
+        (group_array){node_retain(n),
+                      node_bytes(n),
+                      !made_here ? ROLE_INPUT : outlives ? ROLE_OUTPUT : ROLE_TEMPORARY,
+                      NO_ARRAY,
+                      v->stored,
+                      0};
     v->listed_in = g;
     return v->array = g->array_count++;
 }
@@ -227,9 +229,12 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
                                         .item = n ? dtypes[n->dtype].size : 1,
                                         .writes = output >= 0,
                                         .offset = output < 0 ? record->input_offsets[k] : 0};
-        g->arrays[k] =
-            (group_array){n ? node_retain(n) : NULL, bytes, output < 0 ? ROLE_INPUT : ROLE_OUTPUT,
-                          output == 0 && record->updates ? 0 : NO_ARRAY, REASON_WHOLE, 0};
+        g->arrays[k] = (group_array){n ? node_retain(n) : NULL,
+                                     bytes,
+                                     output < 0 ? ROLE_INPUT : ROLE_OUTPUT,
+                                     output == 0 && record->updates ? 0 : NO_ARRAY,
+                                     REASON_WHOLE,
+                                     0};
     }
     return JF_OK;
 }

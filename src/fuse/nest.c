@@ -15,7 +15,7 @@ enum {
     PACK_COST = 4,
     UNPACK_COST = 6,
     ROW_COST = 6,     /* to start a row */
-    FOLD_COST = 6,   /* to end a reduced row */
+    FOLD_COST = 6,    /* to end a reduced row */
     SEGMENT_COST = 2, /* extra, for a reduction that goes through memory */
 };
 

@@ -51,15 +51,17 @@ static void try_pack(stage *made, node *const *touched, int first) {
     for (int k = first; k < made->access_count; k++) {
         int64_t offset = made->accesses[k].offset;
         if (!made->accesses[k].pack && are_alike(made, touched, first, k) &&
-            greater(high, offset) - lesser(low, offset) < (along && leader->writes ? 1 : MAX_SPREAD)) {
+            greater(high, offset) - lesser(low, offset) <
+                (along && leader->writes ? 1 : MAX_SPREAD)) {
             members[count++] = k;
             low = lesser(low, offset);
             high = greater(high, offset);
         }
     }
     int spread = (int)(high - low + 1);
-    if (!along && (leader->writes ? count < greater(spread, 2)
-                                  : count <= divide_up((int64_t)spread * leader->item, STRIP_BYTES)))
+    if (!along &&
+        (leader->writes ? count < greater(spread, 2)
+                        : count <= divide_up((int64_t)spread * leader->item, STRIP_BYTES)))
         return;
     made->packs[made->pack_count++] = (stage_pack){first, spread, along};
     while (count--) {

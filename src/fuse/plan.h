@@ -28,7 +28,7 @@ typedef struct stage_access {
     int array; /* among its group's, or NO_ARRAY for a position */
     int item;  /* bytes; 1 for a position */
     bool writes;
-    bool roams; /* may touch elements other than those that the strides give, or none */
+    bool roams;    /* may touch elements other than those that the strides give, or none */
     int16_t pack;  /* counted from 1, or 0 for none */
     int16_t field; /* within that pack */
     int64_t offset;

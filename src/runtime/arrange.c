@@ -44,7 +44,7 @@ static bool should_stream(const group *g, const stage *nest, const stage_access 
     return shape_size(nest->rank, nest->extents) * store->item * fields >= STREAMING_BYTES &&
            g->arrays[store->array].role == ROLE_OUTPUT && !is_read(g, store->array) &&
            (store->pack || (store->strides[nest->lane_axis] == 1 &&
-           (!nest->reduction_count || nest->code.form == FORM_ROWS)));
+                            (!nest->reduction_count || nest->code.form == FORM_ROWS)));
 }
 
 static bool has_aligned_rows(const stage *nest, const stage_access *store, const char *data) {
@@ -87,16 +87,17 @@ static void choose_prefetching(arrangement *made) {
             if (!reads(&g->stages[s], array))
                 continue;
             first = first < 0 ? s : first;
-            if (costliest < 0 || schedule_work(&g->stages[s]) >= schedule_work(&g->stages[costliest]))
+            if (costliest < 0 ||
+                schedule_work(&g->stages[s]) >= schedule_work(&g->stages[costliest]))
                 costliest = s;
         }
         bool made_here = g->arrays[array].role != ROLE_INPUT;
-        if (!made_here &&
-            (costliest == first || g->arrays[array].bytes / g->slabs * made->batch > 2L * BATCH_BYTES))
+        if (!made_here && (costliest == first ||
+                           g->arrays[array].bytes / g->slabs * made->batch > 2L * BATCH_BYTES))
             continue;
         for (int s = 0; s < g->stage_count; s++)
-            *(s == costliest && !made_here ? &made->cuts[s].fetches_batch : &made->cuts[s].cached) |=
-                1ULL << array;
+            *(s == costliest && !made_here ? &made->cuts[s].fetches_batch
+                                           : &made->cuts[s].cached) |= 1ULL << array;
     }
 }
 
@@ -109,10 +110,13 @@ static int64_t schedule_stages(arrangement *made, const kernel_lease *kernel, ch
         schedule *cuts = &made->cuts[s];
         made->stage_threads[s] = made->batch ? 1 : schedule_threads(schedule_work(nest));
         schedule_make(cuts, nest, kernel->stages[s], kernel->isa,
-                      made->batch ? slab_extent(g, nest) * (made->batch + nest->halo) : nest->extents[0],
+                      made->batch ? slab_extent(g, nest) * (made->batch + nest->halo)
+                                  : nest->extents[0],
                       made->stage_threads[s], kernel->choice);
         /* A short batch may start at any lane of the first axis, aligned or not. */
-        if (kernel->choice != CHOICE_CACHED_STORES && (!made->batch || nest->lane_axis || made->batch * slab_extent(g, nest) % LANE_GRAIN == 0))
+        if (kernel->choice != CHOICE_CACHED_STORES &&
+            (!made->batch || nest->lane_axis ||
+             made->batch * slab_extent(g, nest) % LANE_GRAIN == 0))
             choose_streaming(g, cuts, data);
         made->streams |= cuts->streaming || cuts->streaming_packs;
         bytes = greater(bytes, tiles_scratch_bytes(cuts));

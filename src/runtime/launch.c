@@ -69,7 +69,8 @@ static void batch_task(void *context, int64_t task, int thread) {
             stage_run run = {.cuts = &how->cuts[s],
                              .origins = (const intptr_t *)scratch,
                              .first = first * rows,
-                             .first_extent = (lesser(how->batch, end - first) + g->stages[s].halo) * rows};
+                             .first_extent =
+                                 (lesser(how->batch, end - first) + g->stages[s].halo) * rows};
             tiles_count(&run, 1);
             tiles_run_task(&run, 0, scratch + how->tiles_offset);
         }

@@ -80,7 +80,8 @@ void packing_close(const schedule *cuts, int index, const packed *held) {
         return;
     int64_t step = leader->strides[cuts->stage->lane_axis] * leader->item;
     bool streams = cuts->streaming_packs >> index & 1 && step == held->fields * leader->item;
-    char *spare = held->runs + held->layers * greater(held->layer_pitch, held->fields * held->pitch);
+    char *spare =
+        held->runs + held->layers * greater(held->layer_pitch, held->fields * held->pitch);
     for (int64_t layer = 0; layer < held->layers; layer++) {
         char *to = held->array + layer * layer_step(cuts, index);
         cuts->packers[index](streams ? spare : to, step, held->runs + layer * held->layer_pitch,

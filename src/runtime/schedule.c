@@ -117,8 +117,10 @@ static void cut_fields(schedule *cuts, int64_t first_extent, int64_t most) {
     int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
     int64_t lanes = extent_of(nest, nest->lane_axis, first_extent);
     cuts->tile_lanes = even_lanes(lanes, rows > FEW_FIELDS ? TRANSPOSED_SIDE : most);
-    cuts->tile_rows = even_lanes(
-        rows, greater(FEW_FIELDS, most < choice_scale(cuts->choice, LARGEST_TILE) ? most / cuts->tile_lanes : TRANSPOSED_SIDE));
+    cuts->tile_rows =
+        even_lanes(rows, greater(FEW_FIELDS, most < choice_scale(cuts->choice, LARGEST_TILE)
+                                                 ? most / cuts->tile_lanes
+                                                 : TRANSPOSED_SIDE));
 }
 
 static void cut_map(schedule *cuts, uint64_t others, int64_t first_extent, int64_t tile) {
@@ -132,8 +134,8 @@ static void cut_map(schedule *cuts, uint64_t others, int64_t first_extent, int64
         }
     }
     cuts->tile_lanes = even_lanes(extent_of(nest, nest->lane_axis, first_extent), lanes);
-    cuts->tile_rows = lesser(greater(tile / cuts->tile_lanes, 1),
-                             extent_of(nest, cuts->row_axis, first_extent));
+    cuts->tile_rows =
+        lesser(greater(tile / cuts->tile_lanes, 1), extent_of(nest, cuts->row_axis, first_extent));
     if (nest->field_axis >= 0)
         cut_fields(cuts, first_extent, tile);
     if (nest->pack_count)
@@ -173,8 +175,7 @@ static void cut_columns(schedule *cuts, uint64_t others, int64_t first_extent) {
     cuts->tile_rows = 1;
     if (nest->pack_count)
         fit_packs(cuts);
-    if (others && cuts->tile_lanes <= SHEET / 2 &&
-        nest->extents[cuts->row_axis] < SHORT_COLUMN) {
+    if (others && cuts->tile_lanes <= SHEET / 2 && nest->extents[cuts->row_axis] < SHORT_COLUMN) {
         cuts->row_axis = last_axis_of(others);
         cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
         int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
@@ -240,7 +241,8 @@ int64_t schedule_ahead(const schedule *cuts, const stage_access *access, int64_t
         return access->strides[0] * access->item * first_extent;
     int64_t run = cuts->tile_lanes * access->item;
     int64_t row = cuts->row_axis < 0 ? run : access->strides[cuts->row_axis] * access->item;
-    if (cuts->stage->code.form == FORM_COLUMNS && !cuts->sheet_pitch && cuts->length >= SHORT_COLUMN)
+    if (cuts->stage->code.form == FORM_COLUMNS && !cuts->sheet_pitch &&
+        cuts->length >= SHORT_COLUMN)
         return row * (run * REDUCE_BLOCK <= AHEAD_BLOCK_BYTES ? REDUCE_BLOCK : REDUCE_CHAINS);
     if (!run || run > 4L * AHEAD_BYTES || (row > 0 && row <= run + CACHE_LINE))
         return AHEAD_BYTES;
@@ -249,7 +251,8 @@ int64_t schedule_ahead(const schedule *cuts, const stage_access *access, int64_t
 
 void schedule_make(schedule *made, const stage *nest, stage_function function, isa_level isa,
                    int64_t first_extent, int threads, launch_choice choice) {
-    *made = (schedule){.choice = choice, .stage = nest, .function = function, .row_axis = -1, .width_axis = -1};
+    *made = (schedule){
+        .choice = choice, .stage = nest, .function = function, .row_axis = -1, .width_axis = -1};
     int64_t size = first_extent * shape_size(nest->rank - 1, nest->extents + 1);
     int64_t largest = choice_scale(choice, LARGEST_TILE);
     int64_t tile = threads == 1 ? largest : size / ((int64_t)threads * TASKS_PER_THREAD);

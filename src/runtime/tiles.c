@@ -39,7 +39,7 @@ static bool is_segmented(const schedule *cuts) {
 int64_t tiles_scratch_bytes(const schedule *cuts) {
     return program_slot_bytes(&cuts->stage->code) + cuts->partial_count * partial_bytes(cuts) +
            (is_segmented(cuts) ? cuts->field_count * SEGMENT_BYTES
- : packing_bytes(cuts, cuts->tile_lanes, cuts->tile_rows));
+                               : packing_bytes(cuts, cuts->tile_lanes, cuts->tile_rows));
 }
 
 int64_t tiles_shared_bytes(const stage_run *run) {
@@ -120,15 +120,16 @@ static void close_packs(const cursor *c) {
 /* From one index of an axis to the next, within the access's pack. */
 static int64_t packed_step(const cursor *c, const stage_access *access, int axis) {
     const packed *held = &c->packs[access->pack - 1];
-    return axis == c->nest->field_axis && c->nest->packs[access->pack - 1].along ? held->pitch
-                                                                                 : held->layer_pitch;
+    return axis == c->nest->field_axis && c->nest->packs[access->pack - 1].along
+               ? held->pitch
+               : held->layer_pitch;
 }
 
 static char *packed_address(const cursor *c, const stage_access *access) {
     const packed *held = &c->packs[access->pack - 1];
     int row_axis = c->cuts->row_axis, field_axis = c->nest->field_axis;
-    int64_t at = access->field * held->pitch +
-                 (c->at[c->nest->lane_axis] - c->first_lane) * access->item;
+    int64_t at =
+        access->field * held->pitch + (c->at[c->nest->lane_axis] - c->first_lane) * access->item;
     if (row_axis >= 0)
         at += (c->at[row_axis] - c->first_row) * packed_step(c, access, row_axis);
     if (field_axis != row_axis && c->nest->packs[access->pack - 1].along)
@@ -240,8 +241,8 @@ static void run_chain(cursor *c, int64_t first, int64_t end, char *partial, bool
     }
 }
 
-/* Reduces the elements from `first` on that are `gap` apart, as the fold by halves does. Going depth
- * first, it needs only a partial for each level. */
+/* Reduces the elements from `first` on that are `gap` apart, as the fold by halves does. Going
+ * depth first, it needs only a partial for each level. */
 /* NOLINTNEXTLINE(misc-no-recursion): the gap doubles, up to REDUCE_CHAINS */
 static void fold_chains(cursor *c, int64_t first, int64_t end, int64_t gap, char *partial) {
     if (gap == REDUCE_CHAINS || first + gap >= end) {
@@ -359,7 +360,8 @@ static void set_steps(cursor *c) {
         int row_axis = c->cuts->row_axis;
         *operand++ = (tile_operand){
             NULL, access->pack ? access->item : step_of(access, nest->lane_axis),
-            (access->pack ? packed_step(c, access, row_axis) : step_of(access, row_axis)) * rows_apart,
+            (access->pack ? packed_step(c, access, row_axis) : step_of(access, row_axis)) *
+                rows_apart,
             schedule_ahead(c->cuts, access, c->run->first_extent)};
     }
     for (int k = 0; k < nest->reduction_count; k++) {

@@ -6,9 +6,9 @@ import platform
 
 import numpy as np
 import pytest
-from support import assert_same, counting
 
 import jitfuse as jf
+from support import assert_same, counting
 
 ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"]
 SIZES = ["uint8", "int16", "float32", "int64"]
