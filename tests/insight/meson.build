@@ -1,5 +1,5 @@
 # They reach inside, for the planner's counts and to force each of the tuner's choices.
-foreach name : ['insight']
+foreach name : ['choices', 'insight']
   test(
     name,
     executable(

@@ -40,6 +40,21 @@ def test_compiles_loads_and_launches_are_on_their_threads(tmp_path, cache):
     assert [event["name"] for event in events(trace, "cache")][:1] == ["cache hit"]
 
 
+def test_pool_threads_have_shares_within_launches(tmp_path):
+    trace = tmp_path / "trace.json"
+    jf.set_option("threads", 2)
+    jf.set_option("trace", trace)
+    for _ in range(1000):
+        jf.eval(jf.sum(jf.sin(jf.arange(1 << 22, dtype=jf.float64))))
+        shares = events(trace, "share")
+        if len({share["tid"] for share in shares}) != 1:
+            break
+    jf.set_option("trace", None)
+    assert len({share["tid"] for share in shares}) > 1
+    spans = [(event["ts"], event["ts"] + event["dur"]) for event in events(trace, "launch")]
+    assert all(any(start <= share["ts"] <= end for start, end in spans) for share in shares)
+
+
 def test_the_option_moves_the_trace_and_names_are_escaped(tmp_path):
     first, second, x = tmp_path / "first", tmp_path / "second", jf.asarray([1.0])
     odd = jf.elementwise('"\\\n\N{GREEK SMALL LETTER PI}' * 20, ["x"], "@x + 1")
