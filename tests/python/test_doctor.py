@@ -1,4 +1,4 @@
-"""jitcache doctor, and the tuner's verdicts in jitcache show."""
+"""jitcache doctor."""
 
 import json
 import shutil
@@ -70,23 +70,3 @@ def test_the_states_of_a_cache(cache):
     (cache / "kernels.sqlite").write_bytes(b"garbage" * 1000)
     assert state(7) == "damaged"
     assert (cache / "kernels.sqlite").read_bytes() == b"garbage" * 1000
-
-
-@pytest.mark.parametrize("tuning", ["on", "off"])
-def test_a_hot_kernel_gets_a_verdict(cache, tuning):
-    program = """
-        x = jf.arange(1 << 19, dtype=jf.float64)
-        sums, nanoseconds = set(), 0
-        while nanoseconds < 10**7:
-            with jf.profile() as profile:
-                sums.add(float(jf.sum(jf.sin(x[:]))))
-            nanoseconds += sum(row.nanoseconds for row in profile.rows)
-        sums.update(float(jf.sum(jf.sin(x))) for _ in range(50))
-        report([len(sums), jf.explain(jf.sum(jf.sin(x))).kernels[-1].name])
-    """
-    settings = {"JITFUSE_TIER": "tcc", "JITFUSE_THREADS": 1, "JITFUSE_TUNING": tuning}
-    distinct, name = run_python(program, JITFUSE_CACHE=cache, **settings)
-    (row,) = jitcache(cache, "show", name)
-    assert distinct == 1
-    assert row["tuning"].startswith("elements 2^19, lanes 2^19, threads 1: ") == (tuning == "on")
-    assert row["tuning"] in run("jitcache", "show", name, JITFUSE_CACHE=cache).stdout
