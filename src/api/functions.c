@@ -4,6 +4,7 @@
 #include "api/boundary.h"
 #include "api/compose.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "runtime/executor.h"
 
 /* A public op of the table that jitfuse.h does not declare fails the build. */
@@ -165,7 +166,6 @@ jf_var jf_pad(jf_var x, const int64_t *before, const int64_t *after, jf_pad_mode
         WITH_VAR(x, array_reduce(REDUCTION_##NAME, v, count, axes, keepdims));                     \
     }
 DEFINE_REDUCTION(SUM, sum)
-DEFINE_REDUCTION(PROD, prod)
 DEFINE_REDUCTION(MEAN, mean)
 DEFINE_REDUCTION(ALL, all)
 DEFINE_REDUCTION(ANY, any)
@@ -173,3 +173,34 @@ DEFINE_REDUCTION(MIN, min)
 DEFINE_REDUCTION(MAX, max)
 DEFINE_REDUCTION(ARGMIN, argmin)
 DEFINE_REDUCTION(ARGMAX, argmax)
+
+/* No reducer has two floats, so this takes the last of each line's running products. */
+static jf_var complex_product(jf_var x, const array_facts *facts, int count, const int64_t *axes,
+                              bool keepdims) {
+    uint64_t reduced;
+    CHECK_OR_REFUSE(facts_axes("prod", facts, count, axes, &reduced));
+    int64_t order[JF_MAX_DIMS], shape[JF_MAX_DIMS], lines[] = {1, 1};
+    int placed = 0, rank = 0;
+    for (int side = 0; side < 2; side++) {
+        for (int axis = 0; axis < facts->rank; axis++) {
+            if (has_axis(reduced, axis) == side) {
+                order[placed++] = axis;
+                lines[side] *= facts->shape[axis];
+            }
+        }
+    }
+    for (int axis = 0; axis < facts->rank; axis++)
+        if (keepdims || !has_axis(reduced, axis))
+            shape[rank++] = has_axis(reduced, axis) ? 1 : facts->shape[axis];
+    jf_var matrix = jf_reshape(jf_permute_dims(x, placed, order), 2, lines);
+    jf_var last = jf_slice(jf_cumulative_prod(matrix, 1, true), 1, -1, JF_NONE, 1);
+    return jf_copy(jf_reshape(last, rank, shape));
+}
+
+jf_var jf_prod(jf_var x, int count, const int64_t *axes, bool keepdims) {
+    array_facts facts;
+    if (facts_of(x, &facts) == JF_OK && dtype_is_complex(facts.dtype)) {
+        COMPOSE("prod", complex_product(x, &facts, count, axes, keepdims), x);
+    }
+    WITH_VAR(x, array_reduce(REDUCTION_PROD, v, count, axes, keepdims));
+}
