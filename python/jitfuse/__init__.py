@@ -9,6 +9,7 @@ from . import (
     _array,
     _creation,
     _elementwise,
+    _everyday,
     _files,
     _indexing,
     _insight,
@@ -18,6 +19,7 @@ from . import (
     _reductions,
     _sorting,
     _spellings,
+    _ufuncs,
     random,
 )
 from ._array import Array
@@ -42,6 +44,7 @@ from ._dtypes import (
 )
 from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
+from ._everyday import *  # noqa: F403
 from ._files import *  # noqa: F403
 from ._indexing import *  # noqa: F403
 from ._insight import *  # noqa: F403
@@ -56,6 +59,8 @@ from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
 from ._sorting import *  # noqa: F403
 from ._spellings import *  # noqa: F403
 from ._templates import preprocess
+
+_ufuncs.attach()
 
 __array_api_version__ = _array.API_VERSIONS[-1]
 
@@ -104,6 +109,7 @@ __all__ = [
 ]
 __all__ += _creation.__all__
 __all__ += _elementwise.__all__
+__all__ += _everyday.__all__
 __all__ += _files.__all__
 __all__ += _indexing.__all__
 __all__ += _insight.__all__

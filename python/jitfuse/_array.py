@@ -237,7 +237,7 @@ class Array:
 
     _handle: int
     _from_op: bool  # With no axes, such an array is what NumPy would give as a scalar.
-    _shape: tuple[int, ...] | None  # These two never change, and are kept once asked for.
+    _shape: tuple[int, ...] | None  # These two are kept once asked for.
     _dtype: DType | None
 
     def __new__(cls, *arguments: object) -> Array:  # noqa: PYI034
@@ -257,12 +257,20 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The extent of each axis."""
+        """The extent of each axis. Setting it reshapes the array, if that needs no copy."""
         if self._shape is None:
             extents = (ctypes.c_int64 * self.ndim)()
             check(c.jf_shape(self._handle, extents))
             self._shape = tuple(extents[:])
         return self._shape
+
+    @shape.setter
+    def shape(self, extents: c.Integers) -> None:
+        if self._is_scalar:
+            raise AttributeError("a scalar result has no other shape")
+        view = jf.reshape(self, extents, copy=False)
+        self._handle, view._handle = view._handle, self._handle
+        self._shape, self._from_op = None, False
 
     @property
     def ndim(self) -> int:

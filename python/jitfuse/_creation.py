@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_int, c_int64, c_uint64, c_void_p
-from typing import Any, Literal, SupportsIndex, TypeVar, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, overload
 
 from . import _exchange
 from . import _library as c
@@ -45,6 +45,7 @@ __all__ = [
     "zeros_like",
 ]
 
+Order: TypeAlias = Literal["C", "F", "A", "K"] | None
 _Result = TypeVar("_Result")
 
 _VAR = c_uint64
@@ -65,10 +66,22 @@ def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else resolve(dtype)
 
 
+def _in_order(array: Array, order: Order) -> Array:
+    """`array` if its elements lie in that order, and otherwise a copy in which they do."""
+    if order == "F":
+        flipped = array.T
+        copied = contiguous(flipped)
+        return array if copied is flipped else copied.T
+    if order not in ("C", "K", "A", None):
+        raise ValueError(f"the order is 'C', 'F', 'A' or 'K', not {order!r}")
+    return contiguous(array) if order == "C" else array
+
+
 def asarray(
     source: object,
     /,
     dtype: DTypeLike | None = None,
+    order: Order = None,
     *,
     device: str | None = None,
     copy: bool | None = None,
@@ -87,11 +100,16 @@ def asarray(
         array = own(_exchange.borrow(source))
     else:
         array = as_array(source, wanted)
-    if wanted is None or wanted is array.dtype:
-        return own(c.jf_copy(array._handle)) if copy and array is source else array
-    if must_share:
-        raise ValueError(f"asarray: a cast from {array.dtype} to {wanted} needs a copy")
-    return own(c.jf_astype(array._handle, wanted.code))
+    if wanted is not None and wanted is not array.dtype:
+        if must_share:
+            raise ValueError(f"asarray: a cast from {array.dtype} to {wanted} needs a copy")
+        array = own(c.jf_astype(array._handle, wanted.code))
+    elif copy and array is source:
+        array = own(c.jf_copy(array._handle))
+    ordered = _in_order(array, order)
+    if must_share and ordered is not array:
+        raise ValueError(f"asarray: the order {order!r} needs a copy")
+    return ordered
 
 
 def array(
@@ -100,11 +118,12 @@ def array(
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
+    order: Order = None,
     ndmin: int = 0,
     device: str | None = None,
 ) -> Array:
     """`asarray`, but it copies by default, and puts axes in front until there are `ndmin`."""
-    return with_leading_axes(asarray(source, dtype, device=device, copy=copy), ndmin)
+    return with_leading_axes(asarray(source, dtype, order, device=device, copy=copy), ndmin)
 
 
 def ascontiguousarray(source: object, /, dtype: DTypeLike | None = None) -> Array:
@@ -128,33 +147,52 @@ def astype(
     return own(c.jf_astype(array._handle, wanted.code), array._from_op)
 
 
-def zeros(shape: Integers, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+def zeros(
+    shape: Integers,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
+    device: str | None = None,
+) -> Array:
     """An array of zeros, which takes no memory until it is evaluated."""
     _check_device(device)
-    return own(c.jf_zeros(_dtype_or(dtype, float64).code, *c.shape_list(shape)))
+    return _in_order(own(c.jf_zeros(_dtype_or(dtype, float64).code, *c.shape_list(shape))), order)
 
 
-def ones(shape: Integers, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+def ones(
+    shape: Integers,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
+    device: str | None = None,
+) -> Array:
     """An array of ones, which takes no memory until it is evaluated."""
     _check_device(device)
-    return own(c.jf_ones(_dtype_or(dtype, float64).code, *c.shape_list(shape)))
+    return _in_order(own(c.jf_ones(_dtype_or(dtype, float64).code, *c.shape_list(shape))), order)
 
 
-def empty(shape: Integers, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+def empty(
+    shape: Integers,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
+    device: str | None = None,
+) -> Array:
     """An array whose values are unspecified."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, order, device=device)
 
 
 def full(
     shape: Integers,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
+    order: Order = None,
     *,
     device: str | None = None,
 ) -> Array:
     """`fill_value`, broadcast to `shape`. The dtype defaults to the value's."""
     value = asarray(fill_value, dtype, device=device)
-    return own(c.jf_full(value._handle, value.dtype.code, *c.shape_list(shape)))
+    return _in_order(own(c.jf_full(value._handle, value.dtype.code, *c.shape_list(shape))), order)
 
 
 def _like(x: Operand, shape: Integers | None, dtype: DTypeLike | None) -> tuple[Integers, DType]:

@@ -70,6 +70,7 @@ __all__ = [
     "rint",
     "round",
     "set_printoptions",
+    "seterr",
     "single",
     "true_divide",
     "uint",
@@ -150,14 +151,25 @@ def divmod(a: Operand, b: Operand, /) -> tuple[Array, Array]:
     return apply("floor_divide", a, b), apply("remainder", a, b)
 
 
+def _ignore(name: str, actions: dict[str, str | None]) -> dict[str, str]:
+    ignored = dict.fromkeys(("divide", "over", "under", "invalid"), "ignore")
+    for error, action in actions.items():
+        if error != "all" and error not in ignored:
+            raise TypeError(f"{name}: there is no floating-point error {error!r}")
+        if action not in (None, "ignore"):
+            raise ValueError(f"{name}: floating-point errors are ignored, and cannot {action}")
+    return ignored
+
+
 def errstate(**actions: str | None) -> contextlib.AbstractContextManager[None]:
     """Accepts NumPy's request to ignore floating-point errors, which jitfuse never reports."""
-    for error, action in actions.items():
-        if error not in ("all", "divide", "over", "under", "invalid"):
-            raise TypeError(f"errstate: there is no floating-point error {error!r}")
-        if action not in (None, "ignore"):
-            raise ValueError(f"errstate: floating-point errors are ignored, and cannot {action}")
+    _ignore("errstate", actions)
     return contextlib.nullcontext()
+
+
+def seterr(**actions: str | None) -> dict[str, str]:
+    """As `errstate`, but it gives the settings, which are all "ignore"."""
+    return _ignore("seterr", actions)
 
 
 def set_printoptions(*arguments: Any, **options: Any) -> None:

@@ -22,8 +22,10 @@ from ._tracing import Key, TracedFloat, state
 
 __all__ = [
     "Generator",
+    "RandomState",
     "choice",
     "default_rng",
+    "exponential",
     "normal",
     "permutation",
     "rand",
@@ -117,7 +119,7 @@ class Generator:
         return type(self), (self._seed,), {"_draws": self._draws}
 
     def __repr__(self) -> str:
-        return f"Generator(Philox, seed={self._seed}, draws={self._draws})"
+        return f"{type(self).__name__}(Philox, seed={self._seed}, draws={self._draws})"
 
     def _restart(self, seed: Seed) -> None:
         fresh = _seed_of(seed)
@@ -176,6 +178,14 @@ class Generator:
             raise ValueError(f"normal: the scale {scale} is negative")
         standard = self._floats(_normal, _shape_for("normal", size, mean, deviation))
         return _result(standard * deviation + mean, size)
+
+    def exponential(self, scale: Operand = 1.0, size: Integers | None = None) -> Any:
+        """Exponentially distributed floats, with a mean that may be an array."""
+        mean = _parameter(scale)
+        if isinstance(mean, float) and mean < 0:
+            raise ValueError(f"exponential: the scale {scale} is negative")
+        fractions = self._floats(_uniform, _shape_for("exponential", size, mean))
+        return _result(apply("log1p", -fractions) * -mean, size)
 
     def integers(
         self,
@@ -260,6 +270,28 @@ class Generator:
         return _result(picks if array is None else jf.take(array, picks, axis=axis), size)
 
 
+class RandomState(Generator):
+    """A `Generator` that also has the older names of this module's functions."""
+
+    def rand(self, *extents: int) -> Any:
+        """As `random`, with an argument for each axis."""
+        return self.random(extents or None)
+
+    def randn(self, *extents: int) -> Any:
+        """As `standard_normal`, with an argument for each axis."""
+        return self.standard_normal(extents or None)
+
+    def randint(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Integers | None = None,
+        dtype: DTypeLike = int,
+    ) -> Any:
+        """Integers from `low` up to but without `high`. A single bound is `high`."""
+        return self.integers(low, high, size, dtype)
+
+
 def default_rng(seed: Seed | Generator = None) -> Generator:
     """A generator for a seed, or for the system's entropy. A generator is returned as it is."""
     return seed if isinstance(seed, Generator) else Generator(seed)
@@ -304,6 +336,11 @@ def uniform(low: Operand = 0.0, high: Operand = 1.0, size: Integers | None = Non
 def normal(loc: Operand = 0.0, scale: Operand = 1.0, size: Integers | None = None) -> Any:
     """Normally distributed floats, with a mean and a standard deviation that may be arrays."""
     return _shared.normal(loc, scale, size)
+
+
+def exponential(scale: Operand = 1.0, size: Integers | None = None) -> Any:
+    """Exponentially distributed floats, with a mean that may be an array."""
+    return _shared.exponential(scale, size)
 
 
 def randint(
