@@ -9,6 +9,7 @@ import ctypes
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -32,6 +33,7 @@ Operand: TypeAlias = (
 _Operator: TypeAlias = "Callable[[Array, Operand], Array]"
 
 _NUMBERS = (int, float, complex)
+_LISTS = (list, tuple)
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _FLOAT_FUNCTIONS = {"divide", "atan2", "copysign", "hypot", "logaddexp", "nextafter"}
 
@@ -75,12 +77,20 @@ def _weak(value: Any) -> Array:
     return own(c.jf_int(value) if value <= INT64_MAX else c.jf_uint(value))
 
 
-def _nests_arrays(value: object) -> bool:
-    for _ in range(c.MAX_DIMS):  # A list may hold itself.
-        if not (isinstance(value, list | tuple) and value):
-            break
-        value = value[0]
-    return isinstance(value, Array) and value.ndim > 0
+def _nests_arrays(value: Any) -> bool:
+    """Whether nested lists hold an Array, which NumPy would evaluate and cut off from the graph."""
+    depth, first = 0, value
+    while isinstance(first, _LISTS) and first:
+        depth, first = depth + 1, first[0]
+        if depth > c.MAX_DIMS:  # A list may hold itself.
+            return False
+    lists = [value]
+    for level in range(depth + getattr(first, "ndim", 0) if depth else 0):
+        if level:
+            lists = [item for item in chain.from_iterable(lists) if isinstance(item, _LISTS)]
+        if Array in set(map(type, chain.from_iterable(lists))):
+            return True
+    return False
 
 
 def as_operand(value: Any, target: DType | None = None) -> Array:

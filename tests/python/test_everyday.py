@@ -220,3 +220,27 @@ def test_complex_products_of_new_lengths_do_not_recompile():
         for length in range(200):
             assert complex(jf.prod(z[:length])) == 1j ** (length % 4)
     assert growth["compiles"] + growth["disk_hits"] <= 4
+
+
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
+def test_lists_that_hold_elements_stay_lazy(dtype):
+    def program(xp, x):
+        return (
+            xp.array([x[0], x[1]]),
+            xp.array([[1, 0], (True, x.sum())]),
+            xp.array([[0.5, 1, 2], x * x]),
+            xp.array([np.ones(2, "f4"), [x[2], x[0]]], "c8"),
+        )
+
+    values = sample(3, dtype)
+    compare(program, values)
+    pending = jf.asarray(values) * True
+    with counting() as growth:
+        program(jf, pending)
+    assert growth["launches"] == 0
+
+
+def test_a_jitted_function_builds_a_matrix_of_elements():
+    turn = jf.jit(lambda v: jf.array([[1, -v[0]], [v[1], 0]]))
+    assert turn(jf.asarray([2, 3])).tolist() == [[1, -2], [3, 0]]
+    assert turn(jf.asarray([4, 5])).tolist() == [[1, -4], [5, 0]]
