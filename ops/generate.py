@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import gradients
 import table
 
 
@@ -94,6 +95,9 @@ def write_lists(_: list[str]) -> Iterator[str]:
         yield f"    X({', '.join(map(str, fields))}) \\"
     yield "\n#define EACH_PUBLIC_OP(X) \\"
     yield from (f"    X({o.name.upper()}, {o.name}, {o.arity}) \\" for o in table.ops() if o.public)
+    yield "\n#define EACH_GRADIENT(X) \\"
+    for op in table.ops():
+        yield from (f"    X({op.name.upper()}, {k}, {c}) \\" for k, c in gradients.cotangents(op))
     yield "\n#define EACH_REDUCER(X) \\"
     for reducer in table.reducers():
         combine = reducer.combine.upper() or "COUNT"

@@ -1,6 +1,6 @@
 ops_generator = find_program('generate.py')
 elementwise_table = files(
-  'elementwise.ini', 'names.ini', 'reductions.ini', 'table.py', 'transcendental.ini',
+  'elementwise.ini', 'gradients.py', 'names.ini', 'reductions.ini', 'table.py', 'transcendental.ini',
 )
 ops_include = include_directories('.')
 

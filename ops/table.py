@@ -33,6 +33,7 @@ class Op:
     rule: str
     cost: int
     public: bool
+    gradients: list[str]  # by operand, if it takes and gives floats
     expressions: dict[str, str]  # by kind
     uses: dict[str, list[list[str]]]  # by kind: templates, each with its parameters
     widths: list[str]  # in bits
@@ -79,6 +80,7 @@ def read_op(entry: configparser.SectionProxy) -> Op:
         rule=entry.get("rule", "same"),
         cost=entry.getint("cost", 1),
         public=entry.getboolean("public", True),
+        gradients=[text.strip() for text in entry.get("gradient", "").split(";") if text],
         expressions={kind: entry[name] for kind, name in chosen.items()},
         uses={kind: [line.split() for line in text.splitlines()] for kind, text in uses.items()},
         widths=entry.get("widths", "8 16 32 64").split(),

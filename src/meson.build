@@ -38,6 +38,7 @@ core_sources = base_sources + codegen_sources + files(
   'graph/node.c',
   'graph/ops.c',
   'graph/planes.c',
+  'graph/tape.c',
   'runtime/arrange.c',
   'runtime/bases.c',
   'runtime/executor.c',

@@ -11,6 +11,7 @@ from . import (
     _elementwise,
     _everyday,
     _files,
+    _gradients,
     _indexing,
     _insight,
     _inspection,
@@ -46,6 +47,7 @@ from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
 from ._everyday import *  # noqa: F403
 from ._files import *  # noqa: F403
+from ._gradients import *  # noqa: F403
 from ._indexing import *  # noqa: F403
 from ._insight import *  # noqa: F403
 from ._inspection import *  # noqa: F403
@@ -111,6 +113,7 @@ __all__ += _creation.__all__
 __all__ += _elementwise.__all__
 __all__ += _everyday.__all__
 __all__ += _files.__all__
+__all__ += _gradients.__all__
 __all__ += _indexing.__all__
 __all__ += _insight.__all__
 __all__ += _inspection.__all__

@@ -14,7 +14,7 @@ enum {
 };
 
 static bool is_elementwise(const node *n) {
-    return n->kind == NODE_OP || n->kind == NODE_CAST;
+    return (n->kind == NODE_OP && !node_is_private(n)) || n->kind == NODE_CAST;
 }
 
 /* The map from a view to one coordinate of its input, if that is affine. Fills `strides`. */

@@ -2,7 +2,8 @@
  *
  * A few pieces that lie in memory become a choice among windows, which fuses into whatever reads
  * it. Otherwise each piece is written into its place, in a stack or a blank array, and fuses with
- * whatever computes it. */
+ * whatever computes it. So is any piece that a gradient is taken through, since a window's
+ * gradient is a scatter. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "graph/planes.h"
+#include "graph/tape.h"
 
 enum {
     MOST_WINDOWS = 3,
@@ -46,7 +48,7 @@ static node *lies_in(const frame *f, int axis, int64_t start, int64_t count) {
 }
 
 static node *beneath_copies(node *n) {
-    while (n && n->kind == NODE_OP && n->code == OP_COPY)
+    while (n && n->kind == NODE_OP && n->code == OP_COPY && !node_is_private(n))
         n = n->inputs[0];
     return n;
 }
@@ -113,7 +115,7 @@ static node *join(const frame *f, node *const *pieces, int count, int axis) {
     for (int k = 0; k < count; k++) {
         if (!pieces[k])
             return NULL;
-        windows &= lies_in_memory(pieces[k]);
+        windows &= lies_in_memory(pieces[k]) && !node_is_taped(pieces[k]);
         planes &= pieces[k]->size == pieces[0]->size;
     }
     if (count == 1)
@@ -224,10 +226,25 @@ static node *moved(const frame *f, node *n, int axis, int64_t by, node *within) 
     return node_op(OP_WHERE, n->inputs[0], sides[1], sides[2]);
 }
 
+static node *slice_of(node *n, int axis, int64_t start, int64_t count) {
+    int64_t strides[JF_MAX_DIMS];
+    frame part = frame_of(n->rank, n->shape);
+    layout_dense(n->rank, n->shape, strides);
+    part.shape[axis] = count;
+    return node_view(n, &(layout){n->rank, part.shape, strides, start * strides[axis]});
+}
+
 static node *roll(const frame *f, node *n, int axis, int64_t shift) {
     if (!n || shift == 0)
         return n;
     int64_t extent = f->shape[axis];
+    if (node_is_taped(n)) {
+        node *pieces[] = {slice_of(n, axis, extent - shift, shift),
+                          slice_of(n, axis, 0, extent - shift)};
+        int64_t strides[JF_MAX_DIMS];
+        layout dense = layout_dense(f->rank, f->shape, strides);
+        return node_view(join(f, pieces, 2, axis), &dense);
+    }
     node *wrapped = lies_in(f, axis, 0, shift), *rest = lies_in(f, axis, shift, extent - shift);
     node *rolled = node_op(OP_WHERE, wrapped, moved(f, n, axis, shift - extent, wrapped),
                            moved(f, n, axis, shift, rest));
@@ -258,6 +275,8 @@ var *array_roll(const var *x, int count, const int64_t *axes, const int64_t *shi
 static node *pad_with(const frame *f, node *n, const int64_t *before, node *value) {
     if (!n || n->size == 0)
         return n ? node_broadcast(value, f->rank, f->shape) : NULL;
+    if (node_is_taped(n))
+        return with_piece(node_broadcast(value, f->rank, f->shape), n, before);
     node *within = NULL;
     for (int axis = 0, tests = 0; axis < f->rank; axis++) {
         if (n->shape[axis] == f->shape[axis])

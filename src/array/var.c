@@ -5,6 +5,7 @@
 #include "array/array.h"
 #include "array/complex.h"
 #include "base/error.h"
+#include "graph/tape.h"
 
 _Thread_local uint32_t cell_recording;
 
@@ -89,11 +90,19 @@ static void let_go(node *n) {
     node_release(n);
 }
 
+void cell_unwatch(cell *c) {
+    if (c->watched)
+        tape_unwatch(c->watched);
+    node_release(c->watched);
+    c->watched = NULL;
+}
+
 void var_free(var *x) {
     if (!x)
         return;
     node_release(x->part);
     if (x->cell && --x->cell->references == 0) {
+        cell_unwatch(x->cell);
         let_go(x->cell->node);
         free(x->cell);
     }

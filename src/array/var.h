@@ -12,6 +12,7 @@ typedef struct cell {
     node *node;
     int64_t references;
     uint64_t version;
+    node *watched;      /* its first value, if jf_watch made it and the watch lasts */
     uint32_t recording; /* the one during which it was made, or 0 */
     uint64_t last_call; /* jf_call's mark */
 } cell;
@@ -93,6 +94,7 @@ node *node_own(node *n);
 node *var_target(var *x, layout *map, int64_t *strides);
 
 void cell_repoint(cell *c, node *n);
+void cell_unwatch(cell *c);
 
 /* Fails unless an array can have this dtype and shape. */
 jf_status check_shape(const char *name, jf_dtype dtype, int rank, const int64_t *shape);

@@ -6,6 +6,7 @@
 #include "array/complex.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "graph/tape.h"
 
 /* A layout in the making. */
 typedef struct axes_list {
@@ -99,7 +100,7 @@ static jf_status apply_subscripts(axes_list *list, const var *x, int count,
 
 static bool is_at_hand(const var *x) {
     return x->cell->node->kind == NODE_DATA && !x->cell->node->traced &&
-           !dtype_is_complex(x->dtype);
+           !node_is_taped(x->cell->node) && !dtype_is_complex(x->dtype);
 }
 
 /* As a scalar it needs no launch to be read, and no later write has to copy the array for it. */

@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('calls.c', 'cotangent.c', 'products_of_many.c', 'rules.c', 'user.c', 'walk.c')

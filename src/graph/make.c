@@ -74,6 +74,16 @@ node *node_view(node *input, const layout *map) {
     return make_mapped(recipe_for(NODE_VIEW, &input, 1), &own);
 }
 
+node *beneath_reshapes(node *n) {
+    while (n && n->kind == NODE_VIEW && n->size == n->inputs[0]->size) {
+        layout map = node_layout(n);
+        if (!layout_is_dense(&map))
+            break;
+        n = n->inputs[0];
+    }
+    return n;
+}
+
 node *node_pair(node *even, node *odd) {
     return node_stack((node *[]){even, odd}, 2, 1);
 }

@@ -16,12 +16,19 @@ node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits)
 node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape);
 node *node_parameter(jf_dtype dtype, uint64_t identity);
 
-/* A copy that is never merged with another, so that nothing else can come to read it. */
+/* A copy that is never merged with another or looked through, so that it has its own readers. */
 node *node_private_copy(node *input);
+
+static inline bool node_is_private(const node *n) {
+    return n->kind == NODE_OP && n->bits;
+}
 
 /* The dtype is int64, or a 32-bit one that the numbers wrap into. */
 node *node_position(jf_dtype dtype, const layout *map);
 node *node_view(node *input, const layout *map);
+
+/* The node of which `n` is a view with every element in order, or `n` itself. */
+node *beneath_reshapes(node *n);
 
 /* `input` stretched to a shape that its own broadcasts to. */
 node *node_broadcast(node *input, int rank, const int64_t *shape);

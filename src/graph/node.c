@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "graph/growth.h"
+#include "graph/tape.h"
 
 enum {
     /* A node is expanded if it is this many times its sources' size, and large. */
@@ -49,6 +50,7 @@ void graph_unlock(void) {
         fresh_nodes = n->next_fresh;
         node_release(n);
     }
+    tape_sweep();
     buffer *dead = dead_buffers;
     dead_buffers = NULL;
     unlock_only();
@@ -168,7 +170,7 @@ void node_release(node *n) {
     while (dead) {
         n = dead;
         dead = n->next;
-        for (int k = 0; k < n->input_count; k++)
+        for (int k = 0, count = tape_forget(n); k < count; k++)
             drop_reference(n->inputs[k], &dead);
         if (n->kind == NODE_DATA)
             buffer_release(n->buffer);
@@ -195,9 +197,9 @@ void node_settle(node *n, buffer *memory) {
     unnumber(n);
     if (awaits_memory(n))
         count_as_pinned(n, false);
-    for (int k = 0; k < n->input_count; k++) {
-        node_release(n->inputs[k]);
-    }
+    if (!tape_keep(n, memory))
+        for (int k = 0; k < n->input_count; k++)
+            node_release(n->inputs[k]);
     n->kind = NODE_DATA;
     n->input_count = 0;
     n->depth = n->signature = 0;
@@ -233,6 +235,7 @@ static void inherit(node *n) {
         if (input->depth > deepest->depth)
             deepest = input;
     }
+    tape_inherit(n);
     n->depth = deepest->depth + 1;
     n->signature = deepest->signature << 8 | (n->kind == NODE_OP ? 32 + n->code : n->kind);
     if (n->kind == NODE_VIEW || n->kind == NODE_REDUCE)

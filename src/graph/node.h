@@ -73,6 +73,11 @@ typedef struct node {
     uint64_t hash;
     struct node *next;                                /* in its hash chain, or among the dead */
     struct node *first_view, *next_view, **view_link; /* the list of a node's pending views */
+    /* For tape.c: the range of the watches beneath it, and the recipe that it keeps as data. */
+    uint64_t oldest_watch, newest_watch, kept_bits;
+    uint8_t kept_kind, kept_count;
+    struct node *next_kept, **kept_link;
+
     struct node *next_fresh; /* among those made since the lock was taken */
     struct visit *visit;     /* the planner's notes, while it runs */
     int64_t shape[];         /* then the words, the inputs and the text */
@@ -142,7 +147,8 @@ bool node_is_expanded(const node *n);
 /* The same, and too much to spend on saving time. */
 bool node_is_huge(const node *n);
 
-/* Turns a pending node into data, and drops its inputs. Takes a reference to the buffer. */
+/* Turns a pending node into data, and drops its inputs unless a gradient needs them. Takes a
+ * reference to the buffer. */
 void node_settle(node *n, buffer *memory);
 
 /* A buffer with one reference, or NULL. */

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "fuse/plan.h"
+#include "graph/tape.h"
 #include "runtime/launch.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
@@ -23,7 +24,7 @@ enum {
 /* The update and this group are then all that can reach the base's memory. */
 static bool can_update_in_place(const node *update, const node *base) {
     return update->kind != NODE_DATA && base->references == 2 && base->buffer->references == 1 &&
-           !base->buffer->borrowed;
+           !base->buffer->borrowed && tape_spares(update, base);
 }
 
 static buffer *allocate(int64_t bytes) {
