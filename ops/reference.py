@@ -26,6 +26,8 @@ NOTICE = f"<!-- Generated. To bring it up to date: ./dev build && {COMMAND} -->"
 TITLES = {
     "custom": "Users' own ops",
     "dlpack": "DLPack",
+    "insight": "Diagnosis",
+    "jit": "Plans",
     "numeric": "Bounds, tolerances and angles",
     "sorting": "Sorting, searching, sets and scans",
     "spellings": "NumPy's other spellings",

@@ -440,6 +440,28 @@ JF_API jf_var jf_dot(jf_var a, jf_var b);
 JF_API jf_var jf_outer(jf_var a, jf_var b);
 JF_API jf_var jf_einsum(const char *subscripts, int count, const jf_var *operands);
 
+/* ---- Convolution and pooling. docs/convolution.md is their manual. ----
+ *
+ * `x` is (batch, channels) and then 1 to 3 spatial axes, of real floats. */
+
+/* A number for each spatial axis. A stride or a dilation of 0 stands for the default. */
+typedef struct jf_window {
+    size_t size;
+    int64_t stride[3];   /* by default 1, but in pooling the window's extent */
+    int64_t padding[3];  /* on each side */
+    int64_t dilation[3]; /* the distance between a window's elements; by default 1 */
+} jf_window;
+
+/* Correlates `x` with `weights`, which is (filters, channels / groups) and then a window's shape,
+ * and adds a bias to each filter's result. `bias` may be JF_ABSENT, and `window` NULL. */
+JF_API jf_var jf_conv(jf_var x, jf_var weights, jf_var bias, int64_t groups,
+                      const jf_window *window);
+
+/* The largest element, or the mean, of each window: jf_max_pool(x, JF_LIST(2, 2), NULL). A NaN is
+ * the largest. Padding is never the largest, and counts as zeros in a mean. */
+JF_API jf_var jf_max_pool(jf_var x, int ndim, const int64_t *shape, const jf_window *window);
+JF_API jf_var jf_average_pool(jf_var x, int ndim, const int64_t *shape, const jf_window *window);
+
 /* ---- Random numbers ----
  *
  * An element is a function of the key and of its row-major position alone, so it fuses, and is the
@@ -468,6 +490,26 @@ JF_API jf_var jf_load(const char *path, bool mapped);
 
 /* Computes `x` and writes it as a .npy file. After a failure an earlier file is as it was. */
 JF_API jf_status jf_save(const char *path, jf_var x);
+
+/* The named arrays of a safetensors file, and its metadata. All text is UTF-8. To save one, zero it
+ * and set `size` to its sizeof. */
+typedef struct jf_weights {
+    size_t size;
+    int count;
+    const char *const *names;
+    const jf_var *arrays;
+    int metadata_count;
+    const char *const *metadata_keys;
+    const char *const *metadata_values;
+} jf_weights;
+
+/* Reads or maps a file as jf_load does. The handles are owned as any result is. jf_free_weights
+ * frees the lists and the text, and leaves the arrays alone. */
+JF_API jf_status jf_load_safetensors(const char *path, bool mapped, jf_weights **weights);
+JF_API void jf_free_weights(jf_weights *weights);
+
+/* Computes the arrays and writes them. After a failure an earlier file is as it was. */
+JF_API jf_status jf_save_safetensors(const char *path, const jf_weights *weights);
 
 struct DLManagedTensorVersioned;
 
@@ -600,6 +642,88 @@ JF_API jf_status jf_grad(jf_var y, int count, const jf_var *watched, jf_var *gra
 
 /* A copy that gradients take for a constant. */
 JF_API jf_var jf_stop_gradient(jf_var x);
+
+/* ---- Neural networks. docs/neural.md is their manual. ----
+ *
+ * Names, layouts and formulas are PyTorch's. A weight, a bias or a mask may be JF_ABSENT, but for
+ * the weight of jf_linear and of jf_embedding. */
+
+/* x @ weight.T + bias, for a weight of shape (outputs, inputs). */
+JF_API jf_var jf_linear(jf_var x, jf_var weight, jf_var bias);
+
+/* The rows of the matrix `weight` that `indices` picks. They are checked when it is evaluated. */
+JF_API jf_var jf_embedding(jf_var indices, jf_var weight);
+
+/* Normalises each channel, along axis 1. Training uses the batch's statistics, and moves the
+ * running ones, unless they are JF_ABSENT, towards them by `momentum`, in place. Inference uses
+ * those. */
+JF_API jf_var jf_batch_norm(jf_var x, jf_var running_mean, jf_var running_variance, jf_var weight,
+                            jf_var bias, bool training, double momentum, double epsilon);
+
+/* Normalises over the last `ndim` axes, which have this shape, as `weight` and `bias` do. */
+JF_API jf_var jf_layer_norm(jf_var x, int ndim, const int64_t *shape, jf_var weight, jf_var bias,
+                            double epsilon);
+
+/* Zeroes each element with this probability, and scales the others so that the mean stays. */
+JF_API jf_var jf_dropout(jf_var x, double probability, jf_random_key key);
+
+JF_API jf_var jf_relu(jf_var x);
+JF_API jf_var jf_hardtanh(jf_var x, double low, double high);
+JF_API jf_var jf_sigmoid(jf_var x);
+JF_API jf_var jf_gelu(jf_var x, bool tanh_approximation);
+JF_API jf_var jf_softmax(jf_var x, int axis);
+JF_API jf_var jf_log_softmax(jf_var x, int axis);
+
+/* softmax(query @ key.mT * scale + mask) @ value. A bool mask is true where a key takes part. With
+ * `causal`, the last query sees every key, and each earlier one a key fewer. A query that sees no
+ * key gives zeros. `scale` is a scalar, or JF_ABSENT for 1 / sqrt(the queries' width). */
+JF_API jf_var jf_scaled_dot_product_attention(jf_var query, jf_var key, jf_var value, jf_var mask,
+                                              bool causal, jf_var scale);
+
+typedef enum jf_loss_reduction {
+    JF_LOSS_MEAN = 0,
+    JF_LOSS_SUM = 1,
+    JF_LOSS_NONE = 2,
+} jf_loss_reduction;
+
+/* The classes lie along axis 1, or along a vector. `target` has the other axes, and holds classes
+ * or `ignore_index`; any other number is an error when the loss is evaluated. `weight` has an
+ * element for each class. */
+JF_API jf_var jf_nll_loss(jf_var log_probabilities, jf_var target, jf_var weight,
+                          int64_t ignore_index, jf_loss_reduction reduction);
+JF_API jf_var jf_cross_entropy(jf_var logits, jf_var target, jf_var weight, int64_t ignore_index,
+                               jf_loss_reduction reduction);
+
+/* ---- Optimisers ---- */
+
+/* One step of training. Zero it, and set `size` to its sizeof. */
+typedef struct jf_update {
+    size_t size;
+    int count;
+    const jf_var *parameters; /* written in place */
+    const jf_var *gradients;  /* JF_ABSENT leaves a parameter and its state as they are */
+    jf_var rate;              /* a weak float, or an array with no axes */
+    double weight_decay;
+    int result_count;
+    const jf_var *results; /* evaluated with the step, such as the loss */
+} jf_update;
+
+/* Each evaluates the step, unless a plan is being recorded. The state is the caller's: for each
+ * parameter an array of its shape, zeros at first, and written in place. `velocities` may be NULL
+ * if `momentum` is 0. `steps` is an int64 array with no axes that counts the calls. */
+JF_API jf_status jf_sgd(const jf_update *update, const jf_var *velocities, double momentum,
+                        bool nesterov);
+JF_API jf_status jf_adagrad(const jf_update *update, const jf_var *sums, double epsilon);
+JF_API jf_status jf_adamw(const jf_update *update, const jf_var *means, const jf_var *squares,
+                          jf_var steps, double beta1, double beta2, double epsilon);
+
+/* Each fills `clipped`, which may be `gradients`, with new arrays that fuse into a step. The first
+ * scales them all alike, to a joint Euclidean norm of at most `limit`; `norm`, unless NULL,
+ * receives the norm before. The second holds each element within `limit` of 0. */
+JF_API jf_status jf_clip_grad_norm(int count, const jf_var *gradients, double limit,
+                                   jf_var *clipped, jf_var *norm);
+JF_API jf_status jf_clip_grad_value(int count, const jf_var *gradients, double limit,
+                                    jf_var *clipped);
 
 /* ---- Evaluation ---- */
 

@@ -7,7 +7,7 @@ import pytest
 
 import jitfuse as jf
 
-OPTIONS = ("tier", "threads", "isa", "cc", "memory_limit", "matmul")
+OPTIONS = ("tier", "threads", "isa", "cc", "memory_limit", "matmul", "trace", "tuning")
 
 
 def pytest_configure(config):
