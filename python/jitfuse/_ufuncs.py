@@ -30,6 +30,9 @@ _COMBINERS = {
     "minimum": "minimum",
 }
 
+# Where `at` touches this small a share, sorting the places beats a total for every element.
+_SPARSENESS = 32
+
 
 def _outer(name: str, a: Operand, b: Operand, /) -> Array:
     first, second = as_array(a), as_array(b)
@@ -51,10 +54,13 @@ def _at(name: str, x: Array, key: Any, values: Operand, /) -> None:
         raise TypeError(f"{name}.at: cannot write a result of {dtype} into {x.dtype}")
     places = jf.arange(x.size).reshape(x.shape)[key].ravel()
     terms = jf.full(picked.shape, values, dtype).ravel()
+    count = x.size
+    if places.size * _SPARSENESS < count:
+        places, count = jf.searchsorted(jf.sort(places), places), places.size
 
     def combined(part: Array) -> Array:
-        totals = jf.reindex_reduce(part, _COMBINERS[name], x.size, ["@e0(i0)"], extras=places)
-        return totals.reshape(x.shape)[key]
+        totals = jf.reindex_reduce(part, _COMBINERS[name], count, ["@e0(i0)"], extras=places)
+        return totals[places].reshape(picked.shape)
 
     if dtype.kind == "c" and _COMBINERS[name] == "add":
         change = jf.empty_like(picked, dtype)

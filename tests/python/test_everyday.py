@@ -59,6 +59,16 @@ def test_at_counts_every_repeat(name, dtype):
         compare(program, *arrays)
 
 
+def test_at_takes_no_memory_for_what_it_leaves_alone():
+    x = jf.asarray(np.ones((1000, 1000)))
+    jf.trim()
+    with counting() as growth:
+        jf.add.at(x, ([7, 3, 7, -993], [1, 2, 1, 1]), [1, 2, 3, 4])
+        jf.eval(x)
+    assert growth["bytes_live"] + growth["bytes_pooled"] < x.nbytes / 2
+    assert (x[7, 1], x[3, 2], x.sum()) == (9, 3, x.size + 10)
+
+
 def test_a_refused_at_changes_nothing():
     x = jf.arange(4)
     with pytest.raises(IndexError):
