@@ -78,7 +78,7 @@ jf_status facts_of(jf_var x, array_facts *facts) {
     facts->size = shape_size(v->map.rank, v->map.shape);
     memcpy(facts->shape, v->map.shape, v->map.rank * sizeof(int64_t));
     facts->read_only = v->read_only;
-    facts->weak = !v->cell;
+    facts->weak = !v->cell || v->promotes_weakly;
     facts->value = v->weak;
     return leave(JF_OK);
 }

@@ -40,7 +40,7 @@ typedef struct array_facts {
     int64_t shape[JF_MAX_DIMS];
     bool read_only;
     bool weak;
-    weak_scalar value; /* if it is weak */
+    weak_scalar value; /* if it is weak, but not for a float: a plan's has no value yet */
 } array_facts;
 
 jf_status facts_of(jf_var x, array_facts *facts);

@@ -180,6 +180,15 @@ static bool is_weak_number(const var *x, double number) {
     return !x->cell && !dtype_is_complex(x->dtype) && weak_real(&x->weak) == number;
 }
 
+/* As in power_of_input, the kernel makes the choice. */
+static parts squared_if_two(const call *c, const complex_operand *operands, parts power) {
+    parts square;
+    complex_apply(OP_SQUARE, operands, &square);
+    node *is_two = binary(OP_EQUAL, var_node(c->operands[1]), constant(JF_FLOAT64, 2, 0, NULL));
+    return (parts){node_op(OP_WHERE, is_two, square.re, power.re),
+                   node_op(OP_WHERE, is_two, square.im, power.im)};
+}
+
 static var *apply_complex(const call *c, jf_dtype working) {
     complex_operand operands[MAX_ARITY];
     for (int k = 0; k < c->count; k++)
@@ -189,6 +198,8 @@ static var *apply_complex(const call *c, jf_dtype working) {
     parts result = {0};
     switch (complex_apply(op, operands, &result)) {
     case COMPLEX_PARTS:
+        if (op == OP_POW && c->operands[1]->promotes_weakly)
+            result = squared_if_two(c, operands, result);
         return var_from_parts(result, c->rank, c->shape);
     case COMPLEX_REAL:
         return var_from(node_own(node_broadcast(result.re, c->rank, c->shape)));

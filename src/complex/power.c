@@ -54,7 +54,8 @@ static double scalar_value(const node *n) {
     return is_single(n) ? single : value;
 }
 
-/* A scalar exponent needs just one of the methods. */
+/* A scalar exponent needs just one of the methods. An element of a stored array is a scalar and one
+ * of a pending array is not, so complex_pow must choose as this does. */
 static parts by_scalar(parts base, parts exponent) {
     double value = scalar_value(exponent.re);
     bool real = scalar_value(exponent.im) == 0;
@@ -73,6 +74,7 @@ parts complex_pow(parts base, parts exponent) {
     node *whole = both(of_two(OP_EQUAL, of(OP_ROUND, count), count), is_zero(exponent.im));
     parts power = multiply_out(base, count, WHOLE_LIMIT - 1);
     power = choose_parts(with(OP_LESS, exponent.re, 0), invert_power(base, power), power);
+    node *is_half = both(with(OP_EQUAL, exponent.re, 0.5), is_zero(exponent.im));
     return choose_parts(both(whole, with(OP_LESS, count, WHOLE_LIMIT)), power,
-                        by_logarithm(base, exponent));
+                        choose_parts(is_half, complex_sqrt(base), by_logarithm(base, exponent)));
 }

@@ -33,8 +33,8 @@ static jf_var bounded(jf_var x, op_code op, jf_var bound) {
     CHECK_OR_REFUSE(facts_of(bound, &limit));
     bool integers = dtype_is_integer(values.dtype) && dtype_is_integer(limit.dtype);
     if (limit.weak) {
-        bool is_slack = (weak_real(&limit.value) < 0) == (op == OP_MAXIMUM);
-        if (integers && is_slack && !weak_fits(&limit.value, values.dtype))
+        bool is_slack = integers && (weak_real(&limit.value) < 0) == (op == OP_MAXIMUM);
+        if (is_slack && !weak_fits(&limit.value, values.dtype))
             return x;
     } else if (!values.weak && limit.dtype != values.dtype &&
                kind_rank(limit.dtype) <= kind_rank(values.dtype)) {

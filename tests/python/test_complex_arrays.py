@@ -141,3 +141,20 @@ def test_new_exponents_need_few_kernels(dtype):
             jf.eval(x**n)
             jf.eval(x ** (n + 0.25j))
     assert growth["compiles"] <= 10
+
+
+@pytest.mark.parametrize("exponent", [0.5, 2.0, -3.0, 1.5])
+def test_a_power_does_not_show_where_its_exponent_came_from(dtype, exponent):
+    z = jf.asarray([-2, -4, 3 + 4j, 0.1 - 7j, 0, complex(np.inf, 1)], dtype)
+    stored = jf.asarray([exponent] * 6, z.real.dtype)
+    assert_same(z ** stored[0], z ** (stored * 1)[0])
+    assert_same(z ** stored[0], z**stored)
+    assert_same(jf.jit(jf.pow)(z, exponent), z**exponent)
+
+
+def test_complex_products_of_new_lengths_do_not_recompile(dtype):
+    z = jf.full(200, 1j, dtype)
+    with counting() as growth:
+        for length in range(200):
+            assert complex(jf.prod(z[:length])) == 1j ** (length % 4)
+    assert growth["compiles"] + growth["disk_hits"] <= 4

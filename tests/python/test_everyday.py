@@ -224,14 +224,6 @@ def test_exponential_waits():
     assert_within((waits > [2, 6]).mean(0), np.full(2, np.exp(-2)), 0.005)
 
 
-def test_complex_products_of_new_lengths_do_not_recompile():
-    z = jf.full(200, 1j)
-    with counting() as growth:
-        for length in range(200):
-            assert complex(jf.prod(z[:length])) == 1j ** (length % 4)
-    assert growth["compiles"] + growth["disk_hits"] <= 4
-
-
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_lists_that_hold_elements_stay_lazy(dtype):
     def program(xp, x):
@@ -254,3 +246,20 @@ def test_a_jitted_function_builds_a_matrix_of_elements():
     turn = jf.jit(lambda v: jf.array([[1, -v[0]], [v[1], 0]]))
     assert turn(jf.asarray([2, 3])).tolist() == [[1, -2], [3, 0]]
     assert turn(jf.asarray([4, 5])).tolist() == [[1, -4], [5, 0]]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, value: jf.isin(value, x),
+        lambda x, value: jf.isclose(x, value, 0, 1e-12),
+        lambda x, value: jf.clip(x, value),
+        lambda x, value: jf.clip(value, x),
+        lambda x, value: jf.searchsorted(x, value),
+        lambda x, value: jf.dot(x, value),
+    ],
+)
+def test_a_traced_float_is_as_weak_as_a_plain_one(function, dtype):
+    x = jf.asarray([0, 0.1, 1], dtype)
+    assert_same(jf.jit(function)(x, 0.1), function(x, 0.1))
