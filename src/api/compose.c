@@ -11,9 +11,9 @@ jf_var failure(void) {
 }
 
 composition compose_begin(const char *name, int count, const jf_var *arguments) {
-    composition c = {.name = name, .open = true};
-    if (count < 0 || (count && !arguments))
-        c.open = fail(JF_ERROR_VALUE, "%s: the arrays are not a list", name) == JF_OK;
+    composition c = {.name = name, .open = count == 0 || (count > 0 && arguments)};
+    if (!c.open)
+        fail(JF_ERROR_VALUE, "%s: the arrays are not a list", name);
     for (int k = 0; c.open && k < count; k++)
         c.open = !arguments[k].id || jf_check(arguments[k]) == JF_OK;
     if (c.open)
