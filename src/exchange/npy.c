@@ -1,7 +1,6 @@
 /* Reads and writes the header of a .npy file, in memory. */
 #include "exchange/npy.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "array/var.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "exchange/files.h"
 
 static const char magic[] = "\x93NUMPY";
 
@@ -235,11 +235,4 @@ size_t npy_format(const npy_header *header, char text[NPY_LONGEST_WRITTEN]) {
     text[end - 1] = '\n';
     memcpy(mempcpy(text, magic, MAGIC_SIZE), (uint8_t[]){1, 0, length & 0xff, length >> 8}, 4);
     return end;
-}
-
-jf_status fail_file(const char *name, const char *action, const char *path) {
-    int cause = errno;
-    fail(JF_ERROR_FILE, "%s: cannot %s " PATH_FORMAT ": %m", name, action, path);
-    errno = cause;
-    return JF_ERROR_FILE;
 }

@@ -10,9 +10,6 @@ enum {
     NPY_LONGEST_WRITTEN = 2048,
 };
 
-/* A path in a message, cut so that the cause still fits after it. */
-#define PATH_FORMAT "'%.1024s'"
-
 typedef struct npy_header {
     jf_dtype dtype;
     bool swapped; /* not in this machine's byte order */
@@ -28,8 +25,5 @@ jf_status npy_parse(const char *path, const char *start, size_t file_size, npy_h
 
 /* Writes the header for a dtype, order and shape as NumPy would, and gives its size. */
 size_t npy_format(const npy_header *header, char text[NPY_LONGEST_WRITTEN]);
-
-/* Records JF_ERROR_FILE as "load: cannot open 'x': ...", and leaves errno as it is. */
-jf_status fail_file(const char *name, const char *action, const char *path);
 
 #endif

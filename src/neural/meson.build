@@ -1,1 +1,8 @@
-core_sources += files()
+core_sources += files(
+  'activations.c',
+  'attention.c',
+  'clipping.c',
+  'layers.c',
+  'losses.c',
+  'optimisers.c',
+)
