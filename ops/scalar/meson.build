@@ -2,6 +2,7 @@ scalar_templates = files(
   'code.jf',
   'code_arguments.jf',
   'code_body.jf',
+  'code_gradient.jf',
   'code_parameters.jf',
   'code_strides.jf',
   'expression.jf',

@@ -24,6 +24,7 @@ from ._templates import (
 )
 
 Expressions: TypeAlias = "Expression | Iterable[Expression]"
+Gradients: TypeAlias = "Expression | Iterable[Expression | None] | None"
 
 # By jf_combiner.
 _COMBINERS = ("add", "multiply", "maximum", "minimum")
@@ -36,6 +37,7 @@ class _ElementwiseOp(ctypes.Structure):
         ("input_count", c_int),
         ("input_names", POINTER(c_char_p)),
         ("expression", c_char_p),
+        ("grads", POINTER(c_char_p)),
     )
 
 
@@ -61,6 +63,7 @@ class _CodeOp(ctypes.Structure):
         ("data", POINTER(_CodeDatum)),
         ("include_path", POINTER(c_char_p)),
         ("bounded", c_bool),
+        ("cpu_grad_src", POINTER(c_char_p)),
     )
 
 
@@ -99,29 +102,32 @@ def _handles(arrays: Sequence[Array]) -> bytes:
     return struct.pack(f"{len(arrays)}Q", *[array._handle for array in arrays])
 
 
-def _check_gradients(sources: Expressions | None, count: int, what: str) -> None:
-    encoded = [] if sources is None else [encode_expression(one, what) for one in _listed(sources)]
+def _gradients(sources: Gradients, count: int, what: str) -> ctypes.Array[Any] | None:
+    listed = [] if sources is None else _listed(sources)
+    encoded = [None if one is None else encode_expression(one, what) for one in listed]
     if encoded and len(encoded) != count:
         raise ValueError(f"{what} needs one entry for each of {count} inputs, not {len(encoded)}")
+    return c_array(c_char_p, encoded) if encoded else None
 
 
 def elementwise(
-    name: str, inputs: str | Iterable[str], expr: Text, grads: Expressions | None = None
+    name: str, inputs: str | Iterable[str], expr: Text, grads: Gradients = None
 ) -> Callable[..., Array]:
     """A function of arrays that broadcasts, promotes and fuses as the built-in ones do.
 
     `expr` is a template for a C expression, in which each name of `inputs` is an element and @T is
     the promoted type: `elementwise("softsign", ["x"], "@x / (1 + fabs(@x))")`. Its faults are
-    raised when the function is called. `grads` has no effect while jitfuse has no gradients.
+    raised when the function is called. `grads` has, for each input, None or the partial derivative
+    as another such template, which may use @out.
     """
     names = [encode(each, "elementwise: an input's name") for each in _listed(inputs)]
-    _check_gradients(grads, len(names), "elementwise: grads")
     op = _ElementwiseOp(
         ctypes.sizeof(_ElementwiseOp),
         encode(name, "elementwise: the name"),
         len(names),
         c_array(c_char_p, names),
         encode(expr, "elementwise: the expression"),
+        _gradients(grads, len(names), "elementwise: grads"),
     )
 
     def apply(arrays: Sequence[Array]) -> Array:
@@ -154,7 +160,7 @@ def code(
     inputs: Operand | Iterable[Operand] = ...,
     cpu_src: Text = ...,
     cpu_header: Text = ...,
-    cpu_grad_src: Text | Iterable[Text] | None = ...,
+    cpu_grad_src: Gradients = ...,
     data: Mapping[str, float] | None = ...,
     bounded: bool = ...,
     *,
@@ -169,7 +175,7 @@ def code(
     inputs: Operand | Iterable[Operand] = ...,
     cpu_src: Text = ...,
     cpu_header: Text = ...,
-    cpu_grad_src: Text | Iterable[Text] | None = ...,
+    cpu_grad_src: Gradients = ...,
     data: Mapping[str, float] | None = ...,
     bounded: bool = ...,
     *,
@@ -183,7 +189,7 @@ def code(
     inputs: Operand | Iterable[Operand] = (),
     cpu_src: Text = "",
     cpu_header: Text = "",
-    cpu_grad_src: Text | Iterable[Text] | None = None,
+    cpu_grad_src: Gradients = None,
     data: Mapping[str, float] | None = None,
     bounded: bool = False,
     *,
@@ -194,7 +200,8 @@ def code(
     `cpu_src` is a template for a C function's body, and `cpu_header` for what goes before it. The
     outputs start as zeros. The numbers in `data` are passed at launch, under their keys. With
     `bounded`, each output's first extent is an upper bound, and the source stores the real one in
-    outK_rows. `cpu_grad_src` has no effect while jitfuse has no gradients.
+    outK_rows. `cpu_grad_src` has, for each input, None or a body that computes its gradient as
+    `out`, from the inputs, the cotangents doutK and the outputs poutK.
     """
     several = isinstance(dtype, list | tuple)
     nested = isinstance(shape, Sequence) and any(isinstance(item, Sequence) for item in shape)
@@ -208,7 +215,6 @@ def code(
         for extents, kind in zip(shapes, dtypes, strict=True)
     ]
     arrays = _arrays(inputs)
-    _check_gradients(cpu_grad_src, len(arrays), "code: cpu_grad_src")
     scalars = [
         (encode(key, "code: a key of data"), _datum(key, value))
         for key, value in (data or {}).items()
@@ -225,6 +231,7 @@ def code(
         c_array(_CodeDatum, [(key, scalar._handle) for key, scalar in scalars]),
         search_path(include_path),
         bounded,
+        _gradients(cpu_grad_src, len(arrays), "code: cpu_grad_src"),
     )
     handles = (c_uint64 * len(outputs))()
     expanding(lambda: c.check(_jf_code(op, handles)))

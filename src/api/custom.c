@@ -1,5 +1,7 @@
 /* The public functions for templates and users' own ops. Templates are expanded and compiled
  * without the lock, between a look at the arguments' types and the making of the nodes. */
+#include "api/custom.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,19 +9,29 @@
 #include "api/boundary.h"
 #include "array/array.h"
 #include "base/error.h"
-#include "codegen/user.h"
+#include "gradient/user_notes.h"
 #include "runtime/executor.h"
 #include "runtime/kernels.h"
 
 enum {
-    MAX_EXTRAS = 32,
-    MAX_DATA = 256,
+    MAX_EXTRAS = 32
 };
 
 static jf_status check_struct(const char *name, const void *given, size_t size) {
     if (!given || *(const size_t *)given != size)
         return fail(JF_ERROR_VALUE, "%s: needs a struct with its size set", name);
     return JF_OK;
+}
+
+/* A caller that was built before the struct grew passes its first size. `copy` starts zeroed. */
+static jf_status copy_struct(const char *name, const void *given, size_t first_size, void *copy,
+                             size_t size) {
+    size_t known = given && *(const size_t *)given == first_size ? first_size : size;
+    jf_status status = check_struct(name, given, known);
+    if (given && status == JF_OK)
+        memcpy(copy, given, known);
+    *(size_t *)copy = size;
+    return status;
 }
 
 static jf_status check_list(const char *name, const char *what, int count, const void *items,
@@ -54,8 +66,7 @@ static jf_status check_c_type(const char *name, jf_dtype dtype) {
     return JF_OK;
 }
 
-static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, char **expression) {
-    TRY(check_struct("elementwise", op, sizeof *op));
+static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, node_notes *notes) {
     TRY(check_list("elementwise", "inputs", op->input_count, inputs, 1, JF_MAX_OP_INPUTS));
     var *operands[JF_MAX_OP_INPUTS];
     enter();
@@ -63,23 +74,30 @@ static jf_status expand_for(const jf_elementwise_op *op, const jf_var *inputs, c
         return leave(error_status());
     jf_dtype dtype = array_common_type(operands, op->input_count);
     TRY(leave(check_c_type("elementwise", dtype)));
-    return user_expression(op, dtype, expression);
+    char *expression;
+    TRY(user_expression(op, dtype, &expression));
+    jf_status status = write_elementwise_notes(expression, op, notes);
+    free(expression);
+    return status;
 }
 
 jf_var jf_elementwise(const jf_elementwise_op *op, const jf_var *inputs) {
-    char *expression = NULL;
+    jf_elementwise_op known = {0};
+    node_notes notes = {0};
     var *operands[JF_MAX_OP_INPUTS];
-    bool ready = expand_for(op, inputs, &expression) == JF_OK;
+    jf_status status =
+        copy_struct("elementwise", op, offsetof(jf_elementwise_op, grads), &known, sizeof known);
+    bool ready = status == JF_OK && expand_for(&known, inputs, &notes) == JF_OK;
     enter();
-    ready = ready && resolve_all(inputs, op->input_count, operands);
-    var *result = ready ? array_user_op(op->name, expression, operands, op->input_count) : NULL;
-    free(expression);
+    ready = ready && resolve_all(inputs, known.input_count, operands);
+    var *result = ready ? array_user_op(known.name, notes, operands, known.input_count) : NULL;
+    free((char *)notes.text);
     return leave_with(result);
 }
 
 static jf_status check_code(const jf_code_op *op) {
     TRY(check_list("code", "inputs", op->input_count, op->inputs, 0, JF_MAX_CODE_ARRAYS));
-    TRY(check_list("code", "data", op->data_count, op->data, 0, MAX_DATA));
+    TRY(check_list("code", "data", op->data_count, op->data, 0, MAX_CODE_DATA));
     for (int k = 0; k < op->output_count; k++) {
         const jf_code_output *output = &op->outputs[k];
         TRY(check_shape("code", output->dtype, output->ndim, output->shape));
@@ -116,16 +134,22 @@ static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_sc
     return JF_OK;
 }
 
-static jf_status compile_code(const jf_code_op *op, weak_scalar *data, char **key) {
+static jf_status compile_code(const jf_code_op *op, const code_role *role, weak_scalar *data,
+                              node_notes *notes) {
     array_type types[JF_MAX_CODE_ARRAYS];
-    jf_dtype data_types[MAX_DATA];
+    jf_dtype data_types[MAX_CODE_DATA];
     TRY(check_code(op));
     enter();
     TRY(leave(read_arguments(op, types, data, data_types)));
-    TRY(user_code_key(op, types, data_types, key));
-    jf_status status = kernel_prepare(*key, 1);
+    char *key;
+    TRY(user_code_key(op, role, types, data_types, &key));
+    jf_status status = kernel_prepare(key, 1);
     if (status == JF_ERROR_COMPILE)
-        user_quote_error(op);
+        user_quote_error(op, role);
+    if (status == JF_OK)
+        status =
+            write_code_notes(key, role ? "the gradient of code" : "code", op, types, data, notes);
+    free(key);
     return status;
 }
 
@@ -159,21 +183,18 @@ static jf_status hand_out(var **outputs, int count, jf_var *results) {
     return JF_OK;
 }
 
-jf_status jf_code(const jf_code_op *op, jf_var *results) {
-    TRY(check_struct("code", op, sizeof *op));
-    if (!results)
-        return fail(JF_ERROR_VALUE, "code: the destination is NULL");
-    weak_scalar data[MAX_DATA];
+jf_status apply_code(const jf_code_op *op, const code_role *role, jf_var *results) {
+    node_notes notes = {0};
+    weak_scalar data[MAX_CODE_DATA];
     var *inputs[JF_MAX_CODE_ARRAYS], *outputs[MAX_CALL_OUTPUTS] = {0};
-    char *key = NULL;
     jf_status status =
         check_list("code", "outputs", op->output_count, op->outputs, 1, JF_MAX_CODE_ARRAYS);
     if (status == JF_OK)
-        status = compile_code(op, data, &key);
+        status = compile_code(op, role, data, &notes);
     enter();
     if (status == JF_OK)
         status = resolve_all(op->inputs, op->input_count, inputs)
-                     ? array_code(key, op, inputs, data, outputs)
+                     ? array_code(notes, op, inputs, data, outputs)
                      : error_status();
     if (status == JF_OK && op->bounded)
         status = cut_to_rows(op, outputs);
@@ -183,8 +204,16 @@ jf_status jf_code(const jf_code_op *op, jf_var *results) {
         results[k] = k ? results[0] : error_value();
     for (int k = 0; k < MAX_CALL_OUTPUTS; k++)
         var_free(outputs[k]);
-    free(key);
+    free((char *)notes.text);
     return leave(status);
+}
+
+jf_status jf_code(const jf_code_op *op, jf_var *results) {
+    jf_code_op known = {0};
+    TRY(copy_struct("code", op, offsetof(jf_code_op, cpu_grad_src), &known, sizeof known));
+    if (!results)
+        return fail(JF_ERROR_VALUE, "code: the destination is NULL");
+    return apply_code(&known, NULL, results);
 }
 
 /* With the lock. */

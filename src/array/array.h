@@ -33,13 +33,13 @@ jf_dtype array_common_type(var *const *operands, int count);
 var *array_make_complex(var *const *operands);
 
 /* `expression` is written for the operands' common type. */
-var *array_user_op(const char *name, const char *expression, var *const *operands, int count);
+var *array_user_op(const char *name, node_notes expression, var *const *operands, int count);
 
 /* code.c */
 
 /* Fills `results` with the outputs and then, if the op is bounded, the rows of each. The
  * caller has checked `op`, and frees the results even after a failure. */
-jf_status array_code(const char *key, const jf_code_op *op, var *const *inputs,
+jf_status array_code(node_notes key, const jf_code_op *op, var *const *inputs,
                      const weak_scalar *data, var **results);
 
 /* join.c */

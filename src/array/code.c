@@ -26,7 +26,7 @@ static void add_extents(call_record *record, int rank, const int64_t *shape) {
         record->scalars[record->scalar_count++] = shape[axis];
 }
 
-static node *make_call(const char *key, const jf_code_op *op, var *const *inputs,
+static node *make_call(node_notes key, const jf_code_op *op, var *const *inputs,
                        const weak_scalar *data) {
     size_t room = (size_t)(op->input_count + op->output_count) * JF_MAX_DIMS + op->data_count;
     call_record *record = calloc(1, sizeof *record + room * sizeof *record->scalars);
@@ -54,7 +54,7 @@ static node *make_call(const char *key, const jf_code_op *op, var *const *inputs
     return call;
 }
 
-jf_status array_code(const char *key, const jf_code_op *op, var *const *inputs,
+jf_status array_code(node_notes key, const jf_code_op *op, var *const *inputs,
                      const weak_scalar *data, var **results) {
     node *call = make_call(key, op, inputs, data);
     const jf_code_output rows = {.dtype = JF_INT64};

@@ -242,7 +242,7 @@ jf_dtype array_common_type(var *const *operands, int count) {
     return common_type(operands, count, false);
 }
 
-var *array_user_op(const char *name, const char *expression, var *const *operands, int count) {
+var *array_user_op(const char *name, node_notes expression, var *const *operands, int count) {
     call c = {.name = name, .count = count, .operands = operands};
     if (broadcast(&c) != JF_OK)
         return NULL;

@@ -1,5 +1,6 @@
 /* A routine's call, as a call node and a result node for each output. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "array/array.h"
 #include "base/error.h"
@@ -60,7 +61,8 @@ static node *make_call(const routine_call *call, var *const *inputs, const var *
     }
     for (int k = 0; k < call->argument_count; k++)
         record->scalars[record->scalar_count++] = call->arguments[k];
-    node *made = node_call(call->routine->name, nodes, count, record);
+    const char *name = call->routine->name;
+    node *made = node_call((node_notes){name, strlen(name) + 1}, nodes, count, record);
     free(record);
     return made;
 }

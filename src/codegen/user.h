@@ -14,10 +14,23 @@ jf_status user_set_hook(const char *word, jf_hook *hook, void *context);
  * lines, #line among them, to be put between parentheses. */
 jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text);
 
+/* The same for a partial derivative, where @out is one more operand if there is room for it. */
+jf_status user_partial_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text);
+
+/* False only if such an expression does not read that operand. */
+bool user_may_read(const char *text, int operand);
+
 typedef struct array_type {
     jf_dtype dtype;
     int rank;
 } array_type;
+
+/* For a kernel that is another's gradient; NULL otherwise. Its inputs end with a cotangent for each
+ * of that kernel's outputs, and then the outputs themselves. */
+typedef struct code_role {
+    int input; /* whose gradient it is */
+    int forward_outputs;
+} code_role;
 
 /* The key of a `code` kernel, which starts with the line "code". The caller has checked the counts
  * and the outputs. `data` has JF_FLOAT64 or JF_INT64 for each datum.
@@ -27,12 +40,12 @@ typedef struct array_type {
  * are the extents of each input and then of each output, and then the data.
  *
  * The source is known to compile with libtcc, so that both tiers refuse the same mistakes. */
-jf_status user_code_key(const jf_code_op *op, const array_type *inputs, const jf_dtype *data,
-                        char **key);
+jf_status user_code_key(const jf_code_op *op, const code_role *role, const array_type *inputs,
+                        const jf_dtype *data, char **key);
 
 /* After a compile of the op's kernel failed: adds the line that the thread's message blames to it.
  */
-void user_quote_error(const jf_code_op *op);
+void user_quote_error(const jf_code_op *op, const code_role *role);
 
 /* For source_from_key: the source of such a key, which is the same for both tiers. */
 jf_status user_code_source(const char *key, char **source);

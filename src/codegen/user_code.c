@@ -26,8 +26,8 @@
 #define DIVIDER "-"
 
 /* One expansion, so that what the header records lasts into the body. */
-static const char both_parts[] =
-    "@alias(out, out0)\n@include(cpu_header)\n" DIVIDER "\n@include(cpu_src)";
+#define BOTH_PARTS "@alias(out, out0)\n%s@include(cpu_header)\n" DIVIDER "\n@include(%s)"
+#define GRADIENT_NAMES "scalar/code_gradient.jf"
 
 typedef struct scope {
     buffer strings; /* each name and then its text */
@@ -247,10 +247,16 @@ static void write_parts(const jfpp_result *expansion, buffer *key) {
     free(body.text.data);
 }
 
-static user_host host_of(const jf_code_op *op, jfpp_definition parts[2]) {
-    parts[0] = (jfpp_definition){"cpu_header", op->cpu_header ? op->cpu_header : ""};
-    parts[1] = (jfpp_definition){"cpu_src", op->cpu_src};
-    return (user_host){.include_path = op->include_path, .parts = parts, .part_count = 2};
+typedef struct code_parts {
+    char body_name[32];
+    jfpp_definition texts[2];
+} code_parts;
+
+static user_host host_of(const jf_code_op *op, const code_role *role, code_parts *parts) {
+    snprintf(parts->body_name, sizeof parts->body_name, "cpu_grad_src[%d]", role ? role->input : 0);
+    parts->texts[0] = (jfpp_definition){"cpu_header", op->cpu_header ? op->cpu_header : ""};
+    parts->texts[1] = (jfpp_definition){role ? parts->body_name : "cpu_src", op->cpu_src};
+    return (user_host){.include_path = op->include_path, .parts = parts->texts, .part_count = 2};
 }
 
 /* A template's error ends with the trail that led to it, whose last step is ours. */
@@ -259,13 +265,19 @@ static jf_status drop_frame_from_trail(jf_status status) {
     return step ? fail(status, "%.*s", (int)(step - message), message) : status;
 }
 
-static jf_status expand_parts(const jf_code_op *op, scope *names, buffer *key) {
+static jf_status expand_parts(const jf_code_op *op, const code_role *role, scope *names,
+                              buffer *key) {
     if (key->failed)
         return fail_memory();
     const char *signature = key->data;
     TRY(read_signature(&signature, names));
-    jfpp_definition parts[2];
-    user_host host = host_of(op, parts);
+    code_parts parts;
+    user_host host = host_of(op, role, &parts);
+    char aliases[80] = "", both_parts[256];
+    if (role)
+        snprintf(aliases, sizeof aliases, "@include(" GRADIENT_NAMES ", jf_outputs=%d)\n",
+                 role->forward_outputs);
+    snprintf(both_parts, sizeof both_parts, BOTH_PARTS, aliases, parts.texts[1].name);
     jfpp_request request = {.name = FRAME,
                             .text = both_parts,
                             .definitions = names->definitions,
@@ -280,27 +292,27 @@ static jf_status expand_parts(const jf_code_op *op, scope *names, buffer *key) {
     return JF_OK;
 }
 
-jf_status user_code_key(const jf_code_op *op, const array_type *inputs, const jf_dtype *data,
-                        char **key) {
+jf_status user_code_key(const jf_code_op *op, const code_role *role, const array_type *inputs,
+                        const jf_dtype *data, char **key) {
     *key = NULL;
     TRY(check_op(op));
     buffer text = {0};
     scope names = {0};
     write_signature(op, inputs, data, &text);
-    jf_status status = expand_parts(op, &names, &text);
+    jf_status status = expand_parts(op, role, &names, &text);
     free_scope(&names);
     TRY(user_finish_text(status, &text, key));
     status = user_check(*key, 0, make_source, NULL);
     if (status != JF_OK) {
         free(*key);
         *key = NULL;
-        user_quote_error(op);
+        user_quote_error(op, role);
     }
     return status;
 }
 
-void user_quote_error(const jf_code_op *op) {
-    jfpp_definition parts[2];
-    user_host host = host_of(op, parts);
+void user_quote_error(const jf_code_op *op, const code_role *role) {
+    code_parts parts;
+    user_host host = host_of(op, role, &parts);
     user_quote_line(&host);
 }

@@ -125,18 +125,20 @@ bool user_may_name_a_type(const char *text) {
     return false;
 }
 
-jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text) {
+static jf_status expand(const jf_elementwise_op *op, jf_dtype dtype, bool with_out, char **text) {
     *text = NULL;
     TRY(check_op(op));
     if (!dtype_is_valid(dtype))
         return fail(JF_ERROR_TYPE, "%s: %d is no dtype", op->name, dtype);
     jfpp_definition definitions[1 + JF_MAX_OP_INPUTS] = {{"T", dtypes[dtype].name}};
-    for (int k = 0; k < op->input_count; k++)
-        definitions[1 + k] = (jfpp_definition){op->input_names[k], operand_names[k]};
+    const int count = op->input_count + with_out;
+    for (int k = 0; k < count; k++)
+        definitions[1 + k] =
+            (jfpp_definition){k < op->input_count ? op->input_names[k] : "out", operand_names[k]};
     jfpp_request request = {.name = op->name,
                             .text = op->expression,
                             .definitions = definitions,
-                            .definition_count = 1 + (size_t)op->input_count,
+                            .definition_count = 1 + (size_t)count,
                             .map_lines = true};
     jfpp_result expansion;
     TRY(user_expand(&(user_host){0}, request, &expansion));
@@ -146,8 +148,8 @@ jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **te
     jfpp_result_free(&expansion);
     status = user_finish_text(status, &writer.text, text);
     if (status == JF_OK)
-        status = user_check(*text, (uint64_t)op->input_count * DTYPE_COUNT + dtype, make_function,
-                            &(signature){dtype, op->input_count});
+        status = user_check(*text, (uint64_t)count * DTYPE_COUNT + dtype, make_function,
+                            &(signature){dtype, count});
     if (status != JF_OK) {
         free(*text);
         *text = NULL;
@@ -155,4 +157,20 @@ jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **te
             &(user_host){.parts = &(jfpp_definition){op->name, op->expression}, .part_count = 1});
     }
     return status;
+}
+
+jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text) {
+    return expand(op, dtype, false, text);
+}
+
+jf_status user_partial_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text) {
+    return expand(op, dtype, op->input_count < JF_MAX_OP_INPUTS, text);
+}
+
+bool user_may_read(const char *text, int operand) {
+    const char *name = operand_names[operand];
+    for (const char *at = text; (at = strstr(at, name)); at++)
+        if (!is_digit(at[strlen(name)]))
+            return true;
+    return false;
 }

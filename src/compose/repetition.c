@@ -131,7 +131,23 @@ static jf_status repeat_blocks(const routine_array *arrays, const int64_t *argum
     return JF_OK;
 }
 
-static const routine repeat_routine = {.name = "repeat", .run = repeat_blocks};
+static jf_status repeat_gradient(const routine_backward *given, jf_var *results) {
+    array_facts x;
+    TRY(facts_of(given->inputs[0], &x));
+    int axis = (int)given->arguments[0];
+    const int64_t shape[] = {shape_size(axis, x.shape), x.shape[axis],
+                             shape_size(x.rank - axis - 1, x.shape + axis + 1)};
+    jf_var sources =
+        jf_repeat(jf_arange(jf_int(0), jf_int(shape[1]), jf_int(1), JF_INT64), given->inputs[1], 0);
+    const jf_index_map map = {
+        sizeof map,        3, shape, 3, (const char *[]){"i0", "@e0(i1)", "i2"}, .extra_count = 1,
+        .extras = &sources};
+    jf_var copies = jf_reshape(given->cotangents[0], JF_LIST(shape[0], -1, shape[2]));
+    results[0] = jf_reshape(jf_reindex_reduce(copies, JF_COMBINE_ADD, &map), x.rank, x.shape);
+    return jf_check(results[0]);
+}
+
+static const routine repeat_routine = {"repeat", repeat_blocks, .gradient = repeat_gradient};
 
 static jf_status add_up(const int64_t *counts, int64_t length, int64_t *total) {
     *total = 0;

@@ -206,15 +206,15 @@ static jf_status close_group(grouping *state) {
 static jf_status describe_call(arena *memory, node *call, group *g) {
     const call_record *record = node_call_record(call);
     int count = call->input_count + (int)record->output_count;
-    char *key = arena_take(memory, call->text_size, 1);
+    g->key_length = strlen(node_text(call));
+    char *key = arena_take(memory, g->key_length + 1, 1);
     stage *s = &g->stages[0];
     s->scalars = arena_take(memory, record->scalar_count, sizeof *s->scalars);
     s->accesses = arena_take(memory, count, sizeof *s->accesses);
     g->arrays = arena_take(memory, count, sizeof *g->arrays);
     if (!key || !s->scalars || !s->accesses || !g->arrays)
         return JF_ERROR_MEMORY;
-    g->key = memcpy(key, node_text(call), call->text_size);
-    g->key_length = call->text_size - 1;
+    g->key = memcpy(key, node_text(call), g->key_length + 1);
     g->calls = true;
     g->routine = record->routine;
     g->stage_count = 1;

@@ -77,6 +77,11 @@ jf_status apply_rule(arena *memory, entry *e);
 
 /* calls.c */
 
+/* Handles in the open scope. The first takes over `x`, and gives an error value for NULL. */
+jf_var handle_to(var *x);
+jf_var handle_through(node *n, const layout *map);
+node *node_behind(jf_var handle);
+
 jf_status apply_call_rule(arena *memory, entry *call);
 
 /* The cotangent of the first input of a product, or of a scatter that does not add. */

@@ -4,17 +4,17 @@
 #include "gradient/backward.h"
 #include "graph/planes.h"
 
-static jf_var handle_to(var *x) {
+jf_var handle_to(var *x) {
     return x ? handle_for(x) : error_value();
 }
 
-static jf_var handle_through(node *n, const layout *map) {
+jf_var handle_through(node *n, const layout *map) {
     var *whole = var_from(n), *view = whole ? var_view(whole, map) : NULL;
     var_free(whole);
     return handle_to(view);
 }
 
-static node *node_behind(jf_var handle) {
+node *node_behind(jf_var handle) {
     const var *x = resolve(handle);
     return x ? var_node(x) : NULL;
 }

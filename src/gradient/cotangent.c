@@ -64,7 +64,7 @@ jf_status add_scattered(entry *to, node *numbers, node *value) {
     if (!value)
         return error_status();
     const node *n = to->node;
-    jf_dtype dtype = value->size / LONG_SUM > n->size || n->size < LONG_SUM * LONG_SUM
+    jf_dtype dtype = value->size / LONG_SUM > n->size || n->size < (int64_t)LONG_SUM * LONG_SUM
                          ? JF_FLOAT64
                          : dtype_widened(n->dtype);
     node *totals = node_scatter(REDUCER_SUM, constant(dtype, 0, n->rank, n->shape),
@@ -94,6 +94,17 @@ static int order_axes(const layout *map, int *order) {
     return count;
 }
 
+/* One view in place of two where it can be, so that a turn that is undone leaves nothing to copy.
+ */
+static node *view_of_view(node *value, const layout *map) {
+    if (!value || value->kind != NODE_VIEW)
+        return node_view(value, map);
+    int64_t strides[JF_MAX_DIMS];
+    layout inner = node_layout(value), both = {map->rank, map->shape, strides, 0};
+    return layout_compose(map, &inner, &both, &(axis_split){0}) ? node_view(value->inputs[0], &both)
+                                                                : node_view(value, map);
+}
+
 /* Turns a layout that repeats no element, and `value` with it, into the order of memory. */
 static node *in_memory_order(node *value, const layout *map, const int *order, layout *sorted,
                              int64_t *shape) {
@@ -110,7 +121,7 @@ static node *in_memory_order(node *value, const layout *map, const int *order, l
     }
     sorted->shape = shape;
     sorted->offset = span_of(map).low;
-    return node_view(value, &turned);
+    return view_of_view(value, &turned);
 }
 
 jf_status add_through(arena *memory, entry *to, const layout *map, node *value) {

@@ -1,1 +1,3 @@
-core_sources += files('calls.c', 'cotangent.c', 'products_of_many.c', 'rules.c', 'user.c', 'walk.c')
+core_sources += files(
+  'calls.c', 'cotangent.c', 'products_of_many.c', 'rules.c', 'user.c', 'user_notes.c', 'walk.c',
+)

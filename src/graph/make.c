@@ -122,14 +122,14 @@ node *node_cast(node *input, jf_dtype dtype) {
     return cast_directly(input, dtype);
 }
 
-static node *make_elementwise(node_kind kind, op_code op, const char *text, node *const *inputs,
+static node *make_elementwise(node_kind kind, op_code op, node_notes notes, node *const *inputs,
                               int count) {
     node recipe = {.kind = kind, .code = op, .input_count = count, .inputs = (node **)inputs};
     for (int k = 0; k < count; k++) {
         if (!inputs[k])
             return NULL;
         recipe.rank = greater(recipe.rank, inputs[k]->rank);
-        recipe.dtype = text ? inputs[k]->dtype : op_result(op, inputs[k]->dtype);
+        recipe.dtype = notes.text ? inputs[k]->dtype : op_result(op, inputs[k]->dtype);
     }
     int64_t shape[JF_MAX_DIMS];
     for (int axis = 0; axis < recipe.rank; axis++) {
@@ -140,8 +140,8 @@ static node *make_elementwise(node_kind kind, op_code op, const char *text, node
                 shape[axis] = inputs[k]->shape[own];
         }
     }
-    recipe.text_size = text ? strlen(text) + 1 : 0;
-    return node_make(recipe, shape, NULL, text);
+    recipe.text_size = notes.size;
+    return node_make(recipe, shape, NULL, notes.text);
 }
 
 node *node_op(op_code op, node *a, node *b, node *c) {
@@ -149,19 +149,21 @@ node *node_op(op_code op, node *a, node *b, node *c) {
     int count = (int)lesser(ops[op].arity, MAX_ARITY);
     jf_dtype dtype = inputs[count - 1] ? inputs[count - 1]->dtype : JF_BOOL;
     if (!dtype_is_half(dtype) || ops[op].dtypes >> dtype & 1)
-        return make_elementwise(NODE_OP, op, NULL, inputs, count);
+        return make_elementwise(NODE_OP, op, (node_notes){0}, inputs, count);
     for (int k = 0; k < MAX_ARITY && k < count; k++)
         inputs[k] = node_cast(inputs[k], JF_FLOAT32);
-    return node_cast(make_elementwise(NODE_OP, op, NULL, inputs, count), op_result(op, dtype));
+    return node_cast(make_elementwise(NODE_OP, op, (node_notes){0}, inputs, count),
+                     op_result(op, dtype));
 }
 
-node *node_user(const char *expression, node *const *inputs, int count) {
+node *node_user(node_notes expression, node *const *inputs, int count) {
     return make_elementwise(NODE_USER, 0, expression, inputs, count);
 }
 
 node *node_over(const node *n, node *const *inputs) {
-    return n->kind == NODE_CAST ? node_cast(inputs[0], n->dtype)
-                                : make_elementwise(NODE_OP, n->code, NULL, inputs, n->input_count);
+    return n->kind == NODE_CAST
+               ? node_cast(inputs[0], n->dtype)
+               : make_elementwise(NODE_OP, n->code, (node_notes){0}, inputs, n->input_count);
 }
 
 node *node_reduce(reducer_code reducer, node *values, node *positions, uint64_t axes) {
@@ -213,13 +215,13 @@ node *node_scatter(reducer_code reducer, const node *identity, node *values, nod
     return node_make(recipe, identity->shape, &grain, NULL);
 }
 
-node *node_call(const char *key, node *const *inputs, int count, const call_record *record) {
+node *node_call(node_notes key, node *const *inputs, int count, const call_record *record) {
     node recipe = {.kind = NODE_CALL,
                    .input_count = count,
                    .inputs = (node **)inputs,
                    .word_count = sizeof *record / sizeof(int64_t) + record->scalar_count,
-                   .text_size = strlen(key) + 1};
-    return node_make(recipe, NULL, record, key);
+                   .text_size = key.size};
+    return node_make(recipe, NULL, record, key.text);
 }
 
 node *node_result(node *call, int number, jf_dtype dtype, int rank, const int64_t *shape) {

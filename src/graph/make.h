@@ -48,8 +48,14 @@ node *node_update(node *base, const layout *region, node *value);
 /* A stack of two planes that alternate element by element. */
 node *node_pair(node *even, node *odd);
 
+/* A string, and after its NUL anything else that tells the node from others. */
+typedef struct node_notes {
+    const char *text;
+    size_t size;
+} node_notes;
+
 /* The inputs have one dtype, and shapes that broadcast. */
-node *node_user(const char *expression, node *const *inputs, int count);
+node *node_user(node_notes expression, node *const *inputs, int count);
 
 /* An op or a cast like `n`, over other inputs. */
 node *node_over(const node *n, node *const *inputs);
@@ -67,7 +73,7 @@ node *node_scatter(reducer_code reducer, const node *identity, node *values, nod
                    int64_t grain);
 
 /* `record` has all but its outputs, which node_result fills in. */
-node *node_call(const char *key, node *const *inputs, int count, const call_record *record);
+node *node_call(node_notes key, node *const *inputs, int count, const call_record *record);
 node *node_result(node *call, int number, jf_dtype dtype, int rank, const int64_t *shape);
 
 #endif

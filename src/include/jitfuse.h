@@ -563,6 +563,9 @@ typedef struct jf_elementwise_op {
     int input_count;
     const char *const *input_names;
     const char *expression; /* a template for a C expression: "@x / (1 + fabs(@x))" */
+
+    /* NULL, or for each input its partial derivative or NULL. These may use @out. */
+    const char *const *grads;
 } jf_elementwise_op;
 
 /* Applies a user's op to `input_count` arrays. It broadcasts, promotes and fuses as jf_add does. */
@@ -595,6 +598,9 @@ typedef struct jf_code_op {
     /* Each output's first extent is an upper bound, and the source stores the real one in
      * outK_rows. The results' shapes then depend on data, so the kernel runs at the call. */
     bool bounded;
+
+    /* NULL, or for each input a body that computes its gradient, or NULL. */
+    const char *const *cpu_grad_src;
 } jf_code_op;
 
 /* A kernel with its own loops, over dense arrays. Its outputs start as zeros. It fills `results`

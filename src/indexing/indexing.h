@@ -73,6 +73,10 @@ jf_var check_later(const selection *s, int axis);
 
 jf_var gather(const selection *s);
 
+/* gradient.c */
+
+routine_gradient compress_gradient, expand_gradient, scatter_gradient;
+
 /* moves.c */
 
 /* Each of these routines moves elements between an array whose indexed axes come first, and one

@@ -233,8 +233,9 @@ static jf_status run_expand(const routine_array *arrays, const int64_t *argument
     return move_masked(&arrays[3], &arrays[2], &arrays[1], INDEXED, arguments);
 }
 
-const routine compress_routine = {"compress", run_compress, .strided = true};
-const routine expand_routine = {"expand", run_expand, .strided = true};
+const routine compress_routine = {"compress", run_compress, .strided = true,
+                                  .gradient = compress_gradient};
+const routine expand_routine = {"expand", run_expand, .strided = true, .gradient = expand_gradient};
 
 /* ---- Integer arrays ---- */
 
@@ -342,4 +343,5 @@ static jf_status run_scatter(const routine_array *arrays, const int64_t *argumen
     return JF_OK;
 }
 
-const routine scatter_routine = {"scatter", run_scatter, .strided = true};
+const routine scatter_routine = {"scatter", run_scatter, .strided = true,
+                                 .gradient = scatter_gradient};

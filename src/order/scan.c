@@ -6,6 +6,7 @@
 #include "api/compose.h"
 #include "base/copy.h"
 #include "base/numbers.h"
+#include "order/gradient.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
 
@@ -111,13 +112,6 @@ static const struct {
     [JF_COMPLEX128] = {{sum_complex128, product_complex128}, {.wide = {1, 0}}},
 };
 
-enum {
-    ARGUMENT_DTYPE, /* of the result that the user sees */
-    ARGUMENT_PRODUCT,
-    ARGUMENT_AXIS,
-    ARGUMENT_COUNT
-};
-
 /* The array is a stack of matrices, with the axis down their columns. */
 typedef struct scanning {
     void (*scan)(sheets s);
@@ -149,15 +143,15 @@ static void scan_tile(void *context, int64_t task, int thread) {
 
 static jf_status run_scan(const routine_array *arrays, const int64_t *arguments) {
     static const complex128 zero;
-    int axis = (int)arguments[ARGUMENT_AXIS];
-    bool product = arguments[ARGUMENT_PRODUCT];
-    scanning job = {.scan = by_dtype[arguments[ARGUMENT_DTYPE]].scans[product],
+    int axis = (int)arguments[SCAN_AXIS];
+    bool product = arguments[SCAN_PRODUCT];
+    scanning job = {.scan = by_dtype[arguments[SCAN_DTYPE]].scans[product],
                     .arrays = arrays,
                     .matrices = shape_size(axis, arrays->shape),
                     .rows = arrays->shape[axis],
                     .columns = shape_size(arrays->rank - axis - 1, arrays->shape + axis + 1)};
     if (arrays[1].shape[axis] > job.rows)
-        job.initial = product ? (const void *)&by_dtype[arguments[ARGUMENT_DTYPE]].one : &zero;
+        job.initial = product ? (const void *)&by_dtype[arguments[SCAN_DTYPE]].one : &zero;
 
     int threads = schedule_threads(2 * (double)shape_size(arrays[1].rank, arrays[1].shape));
     int64_t share = divide_up(job.columns, divide_up(threads, job.matrices));
@@ -169,8 +163,9 @@ static jf_status run_scan(const routine_array *arrays, const int64_t *arguments)
 }
 
 static jf_var scan(jf_var x, int given_axis, bool include_initial, bool product) {
-    static const routine scanners[] = {{"cumulative_sum", run_scan, false},
-                                       {"cumulative_prod", run_scan, false}};
+    static const routine scanners[] = {
+        {"cumulative_sum", run_scan, false, cumulative_sum_gradient},
+        {"cumulative_prod", run_scan, false, cumulative_prod_gradient}};
     array_facts facts;
     int axis;
     CHECK_OR_REFUSE(facts_of(x, &facts));
@@ -182,10 +177,11 @@ static jf_var scan(jf_var x, int given_axis, bool include_initial, bool product)
                      : kind == KIND_SIGNED || kind == KIND_BOOL ? JF_INT64
                                                                 : facts.dtype;
     jf_code_output output = {dtype_widened(dtype), facts.rank, facts.shape};
-    int64_t arguments[ARGUMENT_COUNT] = {dtype, product, axis};
+    int64_t arguments[SCAN_ARGUMENT_COUNT] = {dtype, product, axis};
     jf_var input = output.dtype == facts.dtype ? x : jf_astype(x, output.dtype), result;
-    apply_routine(&(routine_call){&scanners[product], 1, 1, &output, ARGUMENT_COUNT, arguments},
-                  &input, &result);
+    apply_routine(
+        &(routine_call){&scanners[product], 1, 1, &output, SCAN_ARGUMENT_COUNT, arguments}, &input,
+        &result);
     return output.dtype == dtype ? result : jf_astype(result, dtype);
 }
 

@@ -2,6 +2,7 @@
  * row where there are few. */
 #include "api/compose.h"
 #include "base/numbers.h"
+#include "order/gradient.h"
 #include "order/rows.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
@@ -70,7 +71,8 @@ static jf_var swap_with_last(jf_var x, int rank, int axis) {
 }
 
 static jf_var sort(jf_var x, int given_axis, bool descending, bool positions) {
-    static const routine sorters[] = {{"sort", run_sort, false}, {"argsort", run_argsort, false}};
+    static const routine sorters[] = {{"sort", run_sort, false, sort_gradient},
+                                      {"argsort", run_argsort, false, NULL}};
     array_facts facts;
     int axis;
     CHECK_OR_REFUSE(facts_of(x, &facts));

@@ -12,6 +12,13 @@ jf_var in_dtype(jf_var x, jf_dtype dtype);
 /* A sum that keeps its operand's dtype: integers wrap, and bools are joined by `or`. */
 jf_var sum_in_dtype(jf_var x, int count, const int64_t *axes, bool keepdims);
 
+/* A view with the last two axes swapped. */
+jf_var transposed(jf_var x);
+
+/* One call of the routine, whatever the shapes. `absorbing` is as in product.h. */
+jf_var product_by_routine(jf_var a, jf_var b, const array_facts *result, int64_t depth,
+                          int absorbing);
+
 /* Of two stacks of matrices that fit each other, and have one dtype, which is not a half. */
 jf_var multiply_matrices(jf_var a, jf_var b);
 

@@ -34,7 +34,7 @@ jf_var sum_in_dtype(jf_var x, int count, const int64_t *axes, bool keepdims) {
     return in_dtype((dtype == JF_BOOL ? jf_any : jf_sum)(x, count, axes, keepdims), dtype);
 }
 
-static jf_var transposed(jf_var x) {
+jf_var transposed(jf_var x) {
     int rank = jf_ndim(x);
     int64_t axes[JF_MAX_DIMS];
     for (int axis = 0; axis < rank; axis++)
@@ -47,7 +47,8 @@ static jf_dtype routine_dtype(jf_dtype dtype) {
     return dtype == JF_BOOL ? JF_FLOAT32 : dtypes[dtype].size < 4 ? JF_INT32 : dtype;
 }
 
-static jf_var call_routine(jf_var a, jf_var b, const array_facts *result, int64_t depth) {
+jf_var product_by_routine(jf_var a, jf_var b, const array_facts *result, int64_t depth,
+                          int absorbing) {
     jf_dtype dtype = routine_dtype(result->dtype);
     bool sliced =
         result->size <= SMALL_RESULT && result->rank < JF_MAX_DIMS && depth / SLICE_DEPTH > 1;
@@ -55,7 +56,10 @@ static jf_var call_routine(jf_var a, jf_var b, const array_facts *result, int64_
     memcpy(shape + 1, result->shape, result->rank * sizeof *shape);
     jf_code_output output = {dtype, result->rank + sliced, shape + !sliced};
     jf_var inputs[] = {in_dtype(a, dtype), in_dtype(b, dtype)}, c;
-    apply_routine(&(routine_call){&matmul_routine, 2, 1, &output, 1, shape}, inputs, &c);
+    const int64_t arguments[PRODUCT_ARGUMENT_COUNT] = {shape[0], absorbing};
+    apply_routine(
+        &(routine_call){&matmul_routine, 2, 1, &output, PRODUCT_ARGUMENT_COUNT, arguments}, inputs,
+        &c);
     return in_dtype(sliced ? jf_sum(c, JF_LIST(0), false) : c, result->dtype);
 }
 
@@ -114,12 +118,12 @@ jf_var multiply_matrices(jf_var a, jf_var b) {
                           result.shape);
     if ((rows == 1 || columns == 1) && rows * columns >= LEAST_LENGTH && depth >= LEAST_DEPTH &&
         lie_in_memory(rows == 1 ? b : a))
-        return call_routine(a, b, &result, depth);
+        return product_by_routine(a, b, &result, depth, 0);
     if (columns == 1)
         return sum_in_dtype(jf_multiply(a, transposed(b)), JF_LIST(-1), true);
     if (rows == 1 && !share_a_matrix(&x, &y))
         return sum_in_dtype(jf_multiply(transposed(a), b), JF_LIST(-2), true);
-    return call_routine(a, b, &result, depth);
+    return product_by_routine(a, b, &result, depth, 0);
 }
 
 static const char *mismatch(const array_facts *x, const array_facts *y) {

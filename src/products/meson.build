@@ -1,3 +1,3 @@
 core_sources += files(
-  'contract.c', 'einsum.c', 'library.c', 'matmul.c', 'routine.c', 'tensors.c', 'tiled.c',
+  'contract.c', 'einsum.c', 'gradient.c', 'library.c', 'matmul.c', 'routine.c', 'tensors.c', 'tiled.c',
 )

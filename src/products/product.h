@@ -16,9 +16,26 @@ typedef struct product {
 
 /* routine.c */
 
-/* The inputs are stacks of matrices that broadcast. The argument is a count of slices that the
- * depth is cut into. If it is above 1, the output has a first axis with each slice's product. */
+/* The inputs are stacks of matrices that broadcast. */
 extern const routine matmul_routine;
+
+enum {
+    /* How many the depth is cut into. Above 1, the output has a first axis with each one's product.
+     */
+    PRODUCT_SLICES,
+
+    /* Bit k is set if a zero in real input k gives zero whatever it meets, as a cotangent's does.
+     */
+    PRODUCT_ABSORBING,
+    PRODUCT_ARGUMENT_COUNT
+};
+
+/* gradient.c */
+
+routine_gradient matmul_gradient;
+
+/* Corrects the NaNs that absorbing zeros left in a finished product. */
+void absorb_into_zeros(const product *part, int absorbing);
 
 /* tiled.c */
 

@@ -29,6 +29,7 @@ typedef struct job {
     int rank;
     stack_axis axes[JF_MAX_DIMS]; /* innermost first */
     int64_t count, slices;
+    int absorbing;
 
     int64_t run, part_rows, part_columns; /* of a task */
     int64_t runs, row_parts, column_parts;
@@ -167,6 +168,8 @@ static void run_task(void *context, int64_t task, int thread) {
     for (int64_t left = lesser(work->count - start, work->run); left; left--) {
         if (!work->library || !library_multiply(work->library, &part))
             tiled_multiply(&work->tiles, &part, work->scratch + thread * work->tiles.scratch_bytes);
+        if (work->absorbing)
+            absorb_into_zeros(&part, work->absorbing);
         part.c += left > 1 ? result_bytes : 0;
         for (int axis = 0; axis < rank; axis++) {
             bool wraps = at[axis] + 1 == work->axes[axis].extent;
@@ -181,7 +184,8 @@ static void run_task(void *context, int64_t task, int thread) {
 
 static jf_status run_matmul(const routine_array *arrays, const int64_t *arguments) {
     job work;
-    describe_job(&work, arrays, arguments[0]);
+    describe_job(&work, arrays, arguments[PRODUCT_SLICES]);
+    work.absorbing = (int)arguments[PRODUCT_ABSORBING];
     TRY(library_for(&work.first, &work.library));
     work.tiles = tiling_for(&work.first);
     int threads = cut_job(&work);
@@ -194,4 +198,4 @@ static jf_status run_matmul(const routine_array *arrays, const int64_t *argument
     return JF_OK;
 }
 
-const routine matmul_routine = {"matmul", run_matmul, .strided = true};
+const routine matmul_routine = {"matmul", run_matmul, .strided = true, .gradient = matmul_gradient};

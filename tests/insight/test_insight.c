@@ -37,7 +37,8 @@ static int64_t ask(const char *json, const char *sql) {
 static jf_var oddly_named(jf_var x) {
     const char *const names[] = {"x"};
     return jf_elementwise(
-        &(jf_elementwise_op){sizeof(jf_elementwise_op), "a\"\\\n&b\xff", 1, names, "@x + 1"}, &x);
+        &(jf_elementwise_op){sizeof(jf_elementwise_op), "a\"\\\n&b\xff", 1, names, "@x + 1", NULL},
+        &x);
 }
 
 static void a_plan_in_each_format(void) {

@@ -51,7 +51,7 @@ static jf_status make_expansion(char **text) {
 }
 
 static jf_status make_expression(char **text) {
-    jf_elementwise_op op = {sizeof op, "mine", 1, (const char *[]){"x"}, "exp(@x)"};
+    jf_elementwise_op op = {sizeof op, "mine", 1, (const char *[]){"x"}, "exp(@x)", NULL};
     return user_expression(&op, JF_FLOAT32, text);
 }
 
@@ -62,7 +62,7 @@ static jf_status make_key(char **text) {
                      .output_count = 1,
                      .outputs = &(jf_code_output){.dtype = JF_INT32},
                      .include_path = include_path};
-    return user_code_key(&op, NULL, NULL, text);
+    return user_code_key(&op, NULL, NULL, NULL, text);
 }
 
 static void any_allocation_may_fail(void) {

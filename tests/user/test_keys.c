@@ -14,7 +14,8 @@ static char *key_of(const char *header, const char *body, int64_t extent) {
                      .data_count = 1,
                      .data = &(jf_code_datum){.name = "limit"}};
     char *key;
-    CHECK(user_code_key(&op, &(array_type){JF_FLOAT32, 2}, &(jf_dtype){JF_FLOAT64}, &key) == JF_OK);
+    CHECK(user_code_key(&op, NULL, &(array_type){JF_FLOAT32, 2}, &(jf_dtype){JF_FLOAT64}, &key) ==
+          JF_OK);
     return key;
 }
 
@@ -35,7 +36,7 @@ static void a_key_is_readable_and_ignores_how_a_file_was_saved(void) {
 static void so_does_an_expression(void) {
     const char *texts[] = {"@x +\n\n(@T)1\n", "\xef\xbb\xbf@x +\r\n\r\n(@T)1\r\n"};
     for (int k = 0; k < 2; k++) {
-        jf_elementwise_op op = {sizeof op, "next", 1, (const char *[]){"x"}, texts[k]};
+        jf_elementwise_op op = {sizeof op, "next", 1, (const char *[]){"x"}, texts[k], NULL};
         char *text;
         CHECK(user_expression(&op, JF_UINT8, &text) == JF_OK);
         CHECK_TEXT(text, "#line 1 \"next\"\nin0 +\n#line 3 \"next\"\n(uint8)1\n#line 3 \"next\"\n");
