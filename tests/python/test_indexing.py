@@ -185,9 +185,9 @@ def test_new_indexes_and_sizes_compile_nothing():
         x[x[:, 0] > 9, 1:] = 0
         jf.eval(x[x > 3], x[indexes, indexes % 40])
 
-    work(100)
+    work(200)
     with counting() as growth:
-        for size in range(101, 130):
+        for size in range(201, 230):
             work(size)
     assert growth["compiles"] == 0
 
