@@ -192,8 +192,9 @@ def python_page() -> Iterator[str]:
     for title, things in sorted(sections.items()):
         yield f"\n## {title}\n"
         yield from listing(things)
-    yield f"\n## jitfuse.random\n\n{summary(jf.random)}\n"
-    yield from listing(exported(jf.random), "random.")
+    for package in jf.nn, jf.optim, jf.random:
+        yield f"\n## {package.__name__}\n\n{summary(package)}\n"
+        yield from listing(exported(package), package.__name__.removeprefix("jitfuse.") + ".")
 
 
 def main(directory: Path = ROOT / "docs") -> None:

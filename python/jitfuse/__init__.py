@@ -18,9 +18,12 @@ from . import (
     _manipulation,
     _products,
     _reductions,
+    _safetensors,
     _sorting,
     _spellings,
     _ufuncs,
+    nn,
+    optim,
     random,
 )
 from ._array import Array
@@ -58,6 +61,7 @@ from ._manipulation import *  # noqa: F403
 from ._products import *  # noqa: F403
 from ._reductions import *  # noqa: F403
 from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
+from ._safetensors import *  # noqa: F403
 from ._sorting import *  # noqa: F403
 from ._spellings import *  # noqa: F403
 from ._templates import preprocess
@@ -95,6 +99,8 @@ __all__ = [
     "jit",
     "nan",
     "newaxis",
+    "nn",
+    "optim",
     "pi",
     "preprocess",
     "random",
@@ -120,5 +126,6 @@ __all__ += _inspection.__all__
 __all__ += _manipulation.__all__
 __all__ += _products.__all__
 __all__ += _reductions.__all__
+__all__ += _safetensors.__all__
 __all__ += _sorting.__all__
 __all__ += _spellings.__all__
