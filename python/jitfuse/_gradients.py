@@ -12,6 +12,7 @@ from typing import Any
 from . import _library as c
 from ._array import Array, as_array, own
 from ._plan import mapped
+from ._templates import expanding
 
 __all__ = ["grad", "stop_gradient", "value_and_grad"]
 
@@ -39,7 +40,8 @@ def _gradients(result: Any, watched: list[Array]) -> list[Array]:
     if y.ndim:
         raise TypeError(f"grad: the function must give a scalar, not shape {y.shape}")
     found = (c_uint64 * count)()
-    c.check(_grad(y._handle, count, struct.pack(f"{count}Q", *[x._handle for x in watched]), found))
+    handles = struct.pack(f"{count}Q", *[x._handle for x in watched])
+    expanding(lambda: c.check(_grad(y._handle, count, handles, found)))
     return [own(handle, x._from_op) for handle, x in zip(found, watched, strict=True)]
 
 

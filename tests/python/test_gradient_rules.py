@@ -14,9 +14,8 @@ _spec = importlib.util.spec_from_file_location("table", Path(__file__).parents[2
 table = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(table)
 
-FLOAT_OPS = [
-    op for op in table.ops() if "f64" in op.dtypes and op.rule not in ("compare", "logical")
-]
+# The build refuses an op that gives floats and has no gradient.
+FLOAT_OPS = [op for op in table.ops() if op.gradients]
 
 # Where the first operand lies, unless that is on both sides of zero.
 POSITIVE, INSIDE_ONE = (0.3, 2.5), (-0.8, 0.8)
@@ -32,7 +31,7 @@ def slope(function, cotangent):
 
 # The ops that have no public name, through what makes them.
 HIDDEN = {
-    "copy": jf.copy,
+    "copy": lambda a: jf.copy(jf.flip(a)),
     "chain": lambda a, b: slope(lambda x: x * b, a),
     "product_or_zero": lambda a, b: jf.grad(lambda c: jf.sum(slope(lambda x: x * c, a) * b))(a),
     "cube": lambda a: a**3,

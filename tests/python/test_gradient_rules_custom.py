@@ -94,6 +94,22 @@ def test_faults_in_a_gradient_name_its_line():
         gradients(lambda x, y: smooth(x, y, [";", "\n@out() = oops;"]), [1.0], 1.0)
 
 
+def test_a_hook_s_exception_is_the_cause():
+    with pytest.raises(jf.TemplateError) as raised:
+        gradients(jf.elementwise("hooked", "x", "@x", "@python.math.sqrt(1) {}"), 1.0)
+    assert isinstance(raised.value.__cause__, TypeError)
+
+
+def test_a_partial_depends_only_on_what_it_reads():
+    area = jf.elementwise("area", ["x", "y"], "@x * @y", ["@y", "@x"])
+    assert jf.grad(jf.grad(lambda x: area(x, 3.0) ** 2))(5.0) == 18
+
+
+def test_too_many_arrays_for_a_gradient():
+    with pytest.raises(ValueError, match="twice its outputs exceed 32"):
+        gradients(lambda x: jf.code((), x.dtype, [x] * 31, cpu_grad_src=[";"] * 31), 1.0)
+
+
 def test_code(tier):
     check_gradients(smooth, *distinct((6,), ()), order=1)
     check_gradients(
