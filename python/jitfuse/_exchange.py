@@ -5,22 +5,20 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jitfuse as jf
 
 from . import _library as c
 from . import _loans
 from ._dtypes import DType, bfloat16, casts_within_kind, float32, float64, resolve
-from ._tracing import state
+from ._tracing import TracedFloat, state
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
     from ._array import Array
-
-NO_BYTES = ctypes.c_char * 0
 
 # The ufuncs that NumPy's operators call. The package has a function of each name.
 _OPERATOR_UFUNCS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
@@ -41,10 +39,28 @@ def _read(source: object, dtype: DType | None) -> NDArray[Any]:
     return np.asarray(source)
 
 
+def _nests_data(value: object, depth: int = 0) -> bool:
+    """Whether it is a list or a tuple that holds something which a trace must read anew."""
+    return (
+        isinstance(value, list | tuple)
+        and depth < c.MAX_DIMS
+        and any(
+            type(item) in (jf.Array, TracedFloat)
+            or (hasattr(item, "__setitem__") and is_numpy_array(item))
+            or _nests_data(item, depth + 1)
+            for item in value
+        )
+    )
+
+
 def copy_in(source: object, dtype: DType | None = None) -> int:
     """A handle, or an error value, for a copy of `source`. The caller casts it to `dtype`."""
+    if state.trace is not None and _nests_data(source):
+        stacked = jf.stack([jf.asarray(item, dtype) for item in cast("list[Any]", source)])
+        copied: int = c.jf_copy(stacked._handle)
+        return copied
     host = _read(source, dtype)
-    if state.trace is not None and hasattr(source, "__setitem__") and is_numpy_array(source):
+    if state.trace is not None and hasattr(source, "__setitem__") and not isinstance(source, list):
         return state.trace.capture(host)
     found = resolve(host.dtype)
     dense = host.astype(host.dtype.newbyteorder("="), order="C", copy=False)
@@ -65,23 +81,31 @@ def _native(dtype: np.dtype[Any]) -> tuple[DType, bool]:
     return resolve(dtype), dtype.isnative
 
 
+@functools.cache
+def _has_own_arithmetic(kind: Any) -> bool:
+    import numpy as np
+
+    return issubclass(kind, np.ndarray) and kind.__mul__ is not np.ndarray.__mul__
+
+
 def numpy_form(host: NDArray[Any]) -> tuple[int, tuple[int, ...] | bool]:
     """The dtype's code, and the shape or, with no axes, whether it is a scalar."""
+    if _has_own_arithmetic(cast(Any, type(host))):
+        raise TypeError(
+            f"jit: a {type(host).__name__} has arithmetic of its own; pass a plain array"
+        )
     return _native(host.dtype)[0].code, host.shape or not hasattr(host, "__setitem__")
 
 
-def kernel_memory(host: Any) -> tuple[NDArray[Any], int]:
-    """The array, or a copy if it is not dense, aligned and in our byte order; and its address."""
-    if not (host.ndim and host.flags.carray and _native(host.dtype)[1]):
-        import numpy as np
+def kernel_memory(host: Any) -> NDArray[Any]:
+    """The array, or a copy if it is not dense, aligned and in our byte order."""
+    import numpy as np
 
-        host = np.require(host, host.dtype.newbyteorder("="), ["C", "A", "E"])
-        return host, host.ctypes.data
-    return host, ctypes.addressof(NO_BYTES.from_buffer(host))  # several times as fast
+    return np.require(host, _native(host.dtype)[0].name, ["C", "A", "E"])
 
 
-def address_for(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) -> int:
-    """Checks that `target` can take a result. Gives its address if a kernel can write it, or 0."""
+def check_target(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) -> bool:
+    """Checks that `target` can take a result. Says whether a kernel can write it."""
     is_ours = type(target) is jf.Array
     if not (is_ours or (hasattr(target, "flags") and hasattr(target, "__setitem__"))):
         raise TypeError(f"{name}: out must hold arrays, not {type(target).__name__}")
@@ -90,11 +114,9 @@ def address_for(name: str, target: Any, dtype: DType, shape: tuple[int, ...]) ->
         raise TypeError(f"{name}: cannot write a result of {dtype} into {own}")
     if target.shape != shape:
         raise ValueError(f"{name}: cannot write a result of shape {shape} into {target.shape}")
-    if own is dtype and is_native and target.flags.carray:
-        return ctypes.addressof(NO_BYTES.from_buffer(target)) if target.size else 0
     if not (is_ours or target.flags.writeable):
         raise ValueError(f"{name}: cannot write into a read-only array")
-    return 0
+    return own is dtype and is_native and bool(target.flags.carray)
 
 
 def borrow(source: object) -> int:
@@ -165,10 +187,13 @@ def _snapshots(value: Any) -> Any:
     return value
 
 
+def is_operator(ufunc: np.ufunc, method: str, options: dict[str, Any]) -> bool:
+    return ufunc.__name__ in _OPERATOR_UFUNCS and method == "__call__" and not options
+
+
 def call_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """`numpy_array + x` arrives here, and stays lazy. NumPy's other calls get snapshots."""
-    is_operator = ufunc.__name__ in _OPERATOR_UFUNCS and method == "__call__" and not options
-    if is_operator and not isinstance(inputs[0], jf.Array):
+    if is_operator(ufunc, method, options) and not isinstance(inputs[0], jf.Array):
         return getattr(jf, ufunc.__name__)(*inputs)
     written = inputs[:1] if method == "at" else options.get("out", ())
     if any(isinstance(value, jf.Array) for value in written):

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _library as c
 from ._array import Array, as_array, own
-from ._plan import mapped
+from ._nests import mapped
 from ._templates import expanding
 
 __all__ = ["grad", "stop_gradient", "value_and_grad"]

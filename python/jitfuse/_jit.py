@@ -8,40 +8,46 @@ from typing import Any
 
 import jitfuse as jf
 
-from ._array import Array
+from . import _library as c
+from . import _loans
+from ._array import Array, own
 from ._exchange import is_numpy_array, numpy_form
-from ._plan import Plan, copy_out, items_of
+from ._nests import fields_of, is_array, items_of
+from ._plan import REPLAY, Plan, call, copy_out, targets_in
 from ._tracing import state
 
 _MOST_SIGNATURES = 256
+_MISFITS = (0, 1, REPLAY)  # with JF_OK and JF_ERROR_VALUE, the statuses of a run that has not begun
 
 
 def _signature(value: Any, leaves: list[Any]) -> Any:
-    """What a plan depends on. The arrays and floats, which it does not, go to `leaves`."""
+    """What a plan depends on. The arrays, floats and generators, which it does not, go to
+    `leaves`."""
     kind = type(value)
     if kind is Array:
         leaves.append(value)
         return value.dtype.code, value.shape or value._from_op
-    if kind is float:
+    if kind is float or kind is jf.random.Generator:
         leaves.append(value)
-        return float
+        return kind
     if isinstance(value, tuple | list):
         return kind, *[_signature(item, leaves) for item in value]
-    if isinstance(value, dict):
-        return kind, *[(key, _signature(item, leaves)) for key, item in value.items()]
     if is_numpy_array(value):
         leaves.append(value)
         return numpy_form(value)
-    return kind, value
+    parts = value if isinstance(value, dict) else fields_of(value)
+    if parts is not None:
+        return kind, *[(type(key), key, _signature(item, leaves)) for key, item in parts.items()]
+    return kind, repr(value) if kind is complex else value  # Zeros of either sign are equal.
 
 
 def _run_plainly(function: Callable[..., Any], positional: Any, named: Any, out: Any) -> Any:
     result = function(*positional, **named)
-    arrays = [item for item in items_of(result) if type(item) is Array or is_numpy_array(item)]
+    arrays = [*filter(is_array, items_of(result))]
     jf.eval(*[array for array in arrays if type(array) is Array])
     if out is None:
         return result
-    copy_out(arrays, items_of(out))
+    copy_out(arrays, targets_in(out, result, len(arrays)))
     return out
 
 
@@ -57,10 +63,21 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal latest
         if state.trace is not None:
             return _run_plainly(function, positional, named, out)
-        if latest is not None and not named:
-            result = latest.run_simply(positional, out)
-            if result is not NotImplemented:
-                return result
+        # A simple plan is tried with no look at the signature, which the library checks.
+        plan = latest
+        if plan is not None and not named:
+            targets = plan.new_arrays if out is None else out if type(out) is tuple else (out,)
+            handles = call(plan.pointer, plan.host_type, positional, targets)
+            if type(handles) is tuple:
+                if _loans.outstanding:
+                    _loans.collect()
+                if out is not None:
+                    return out
+                if plan.is_single:
+                    return own(handles[0], plan.from_ops[0])
+                return (*map(own, handles, plan.from_ops),)
+            if handles not in _MISFITS:
+                c.check(handles)
         leaves: list[Any] = []
         signature = (*[_signature(value, leaves) for value in positional],)
         if named:
@@ -71,12 +88,16 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError(
                 f"jit: an argument that is not an array or a float must be hashable: {error}"
             ) from None
-        if plan is None:
-            plan = plans[signature] = Plan(function, (positional, named), leaves)
+        if plan is None or plan.left_state or (plan.watch and plan.watch.sees_change()):
+            is_second_look = plan is not None and plan.left_state
+            plan = Plan(function, (positional, named), leaves)
+            plan.left_state &= not is_second_look
+            plans[signature] = plan
             for oldest in list(plans)[:-_MOST_SIGNATURES]:
                 plans.pop(oldest, None)
-        latest = plan if plan.is_simple else None
+        latest = plan if plan.is_simple and not plan.left_state else None
         result = plan.run(leaves, out)
+        _loans.collect()
         if result is NotImplemented:
             return _run_plainly(function, positional, named, out)
         return result

@@ -2,279 +2,266 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
+import functools
+import gc
 import operator
 import struct
+import sys
+import types
+import weakref
 from collections.abc import Callable
-from ctypes import c_bool, c_int, c_uint64, c_void_p
+from ctypes import c_bool, c_int, c_uint64, c_void_p, py_object
 from typing import Any
 
 import jitfuse as jf
 
 from . import _library as c
-from . import _loans
 from ._array import Array, own, store
-from ._exchange import NO_BYTES, address_for, is_numpy_array, kernel_memory
-from ._tracing import Trace, TracedFloat, state
+from ._exchange import check_target, is_numpy_array, kernel_memory
+from ._nests import Value, Watch, in_order_of, is_array, items_of, mapped, outline_of
+from ._tracing import WRITTEN_AFTER_READING, Trace, TracedFloat, state
 
+_record = c.declare("jf_record", c_int, c_void_p)
 _prepare = c.declare("jf_prepare", c_int, c_void_p, c_int, c_void_p)
-_call = c.declare("jf_call", c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p)
 _writes_input = c.declare("jf_writes_input", c_bool, c_void_p, c_int)
 _free_plan = c.declare("jf_free_plan", None, c_void_p)
 
-_ALIAS = 11  # jf_status
+# See plans.c.
+_NEW = object()
+_can_replay = c.declare("jf_python_can_replay", c_bool, c_void_p, c_void_p)
+_predates = c.declare("jf_python_predates", c_bool, c_void_p, c_uint64)
+_left_arrays = c.declare("jf_python_left_arrays", c_bool, c_void_p)
+call = ctypes.PYFUNCTYPE(py_object, py_object)(("jf_python_make_call", c.library))(
+    (Array, "_handle", _NEW)
+)
+
+REPLAY = 11  # jf_status
+_FOREIGN_GENERATORS = {"random", "numpy.random._generator", "numpy.random.mtrand"}
 
 
-def mapped(value: Any, function: Callable[[Any], Any]) -> Any:
-    """The same nesting, with `function` applied to all that is not a container."""
-    if isinstance(value, tuple | list):
-        items = [mapped(item, function) for item in value]
-        return getattr(type(value), "_make", type(value))(items)
-    if isinstance(value, dict):
-        other = copy.copy(value)
-        for key, item in value.items():
-            other[key] = mapped(item, function)
-        return other
-    return function(value)
+def _is_leaf(value: Any) -> bool:
+    return type(value) in (float, jf.random.Generator) or is_array(value)
 
 
-def items_of(value: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(value, found.append)
-    return found
-
-
-def _stand_in(trace: Trace, place: int, leaf: Any) -> Array | TracedFloat:
+def _stand_in(trace: Trace, place: int, leaf: Any) -> Any:
     if type(leaf) is float:
+        trace.real(place)
         return TracedFloat(trace, place)
+    if type(leaf) is jf.random.Generator:
+        generator = jf.random.Generator(0)
+        vars(generator)["_key"] = lambda: trace.key_from(lambda values: values[place]._key())
+        return generator
     dtype = leaf.dtype if type(leaf) is Array else jf.dtype(leaf.dtype)
     array = trace.array(dtype, leaf.shape, operator.itemgetter(place))
     array._from_op = leaf._is_scalar if type(leaf) is Array else not hasattr(leaf, "__setitem__")
     return array
 
 
-class _Value:
-    """In a result's template: one of a run's values, of which the plan's outputs come last."""
+def _objects_behind(function: Any) -> list[Any]:
+    if isinstance(function, functools.partial):
+        return [*_objects_behind(function.func), *function.args, *function.keywords.values()]
+    return [function.__self__ if isinstance(function, types.MethodType) else function]
 
-    def __init__(self, place: int) -> None:
-        self.place = place
+
+def _evaluated(array: Array, _: list[Any]) -> Array:
+    jf.eval(array)
+    return array
 
 
 class Plan:
     """A function's trace for one signature."""
 
+    pointer: int | None = None
+
     def __init__(self, function: Callable[..., Any], arguments: Any, leaves: list[Any]) -> None:
-        self._plan = None
-        trace = Trace(len(leaves))
-        self._plan = trace.plan.value
-        state.trace = trace
+        options = [item for item in items_of(arguments) if not _is_leaf(item)]
+        if any(type(option).__module__ in _FOREIGN_GENERATORS for option in options):
+            raise TypeError("jit: only the draws of a jf.random.Generator can be made anew")
+        watch = Watch(options + _objects_behind(function))
+        made = c_void_p()
         try:
-            outputs = self._trace(trace, function, arguments, leaves)
-            handles = struct.pack(f"{len(outputs)}Q", *[array._handle for array in outputs])
-            c.check(_prepare(self._plan, len(outputs), handles))
+            c.check(_record(ctypes.byref(made)))
+            self.pointer = made.value
+            trace = self._trace(function, arguments, leaves)
         except BaseException:
-            self._free()  # Now, since the thread records until then.
+            self.pointer = None
+            _free_plan(made)  # Now, since the thread records until then.
             raise
         finally:
             state.trace = None
-        self._formulas, self._sources = trace.formulas, trace.sources
-        self._written = [k for k in range(len(trace.sources)) if _writes_input(self._plan, k)]
-        self._forms = [(array.dtype, array.shape) for array in outputs]
-        self._from_ops = [array._from_op for array in outputs]
-        self._pack = struct.Struct(f"{len(trace.sources)}Q").pack
-        self._pack_outputs = struct.Struct(f"{len(outputs)}Q").pack
-        self._handles = c_uint64 * len(outputs)
-        self._takes_leaves = len(trace.sources) == len(leaves) and not trace.formulas
-        self._takes_leaves &= float not in map(type, leaves)
+        self.watch = watch if watch.end_trace() else None
 
-        # The commonest kind takes only arrays with axes, and gives a new one or a tuple of them.
+        # What a function makes and keeps, it may use the next time in place of making it.
+        self.left_state = trace() is not None or _left_arrays(self.pointer)
+
+        self._written = [k for k in range(len(self._sources)) if _writes_input(self.pointer, k)]
+        self.host_type = getattr(sys.modules.get("numpy"), "ndarray", None)
+        self.new_arrays = (_NEW,) * len(self._forms)
+
+        # The commonest kind takes floats and arrays with axes, and gives an array or a tuple.
         positional, named = arguments
-        self._is_single = type(self._template) is _Value
+        self.is_single = type(self._template) is Value
         results = self._template if type(self._template) is tuple else (self._template,)
-        places = [result.place if type(result) is _Value else None for result in results]
+        places = [result.place if type(result) is Value else None for result in results]
         self.is_simple = (
-            self._takes_leaves
-            and not (named or self._written)
-            and len(positional) == len(leaves)
+            not (named or self._formulas or self._written or self.watch)
+            and len(positional) == len(leaves) == len(self._sources)
             and all(map(operator.is_, positional, leaves))
-            and all(leaf.ndim for leaf in leaves)
-            and places == [*range(len(leaves), len(leaves) + len(outputs))]
+            and all(type(leaf) is float or getattr(leaf, "ndim", 0) for leaf in leaves)
+            and places == [*range(len(leaves), len(leaves) + len(self._forms))]
         )
-        self._host_forms: list[tuple[Any, Any, tuple[int, ...]]] = []
 
-    def _free(self, free: Callable[[int | None], None] = _free_plan) -> None:
-        plan, self._plan = self._plan, None
-        free(plan)
-
-    __del__ = _free
+    def __del__(self, free: Callable[[int | None], None] = _free_plan) -> None:
+        free(self.pointer)
 
     def _trace(
-        self, trace: Trace, function: Callable[..., Any], arguments: Any, leaves: list[Any]
-    ) -> list[Array]:
-        """Runs the function on stand-ins. Makes the result's template, and gives the outputs."""
+        self, function: Callable[..., Any], arguments: Any, leaves: list[Any]
+    ) -> weakref.ref[Trace]:
+        """Runs the function on stand-ins, and prepares the plan."""
+        state.trace = trace = Trace(self.pointer, len(leaves))
         stand_ins = [_stand_in(trace, place, leaf) for place, leaf in enumerate(leaves)]
         unused = iter(stand_ins)
-
-        def substitute(item: Any) -> Any:
-            is_leaf = type(item) in (Array, float) or is_numpy_array(item)
-            return next(unused) if is_leaf else item
-
-        positional, named = traced = mapped(arguments, substitute)
-        before = items_of(traced)
+        positional, named = traced = mapped(
+            arguments, lambda item: next(unused) if _is_leaf(item) else item
+        )
+        before = outline_of(traced)
         result = function(*positional, **named)
-        after = items_of(traced)
-        if len(before) != len(after) or any(map(operator.is_not, before, after)):
+        if outline_of(traced) != before:
             raise TypeError(
-                "jit: the function changes a list or dict that it is given, which cannot be "
-                "replayed. Write into the arrays, or return new ones"
+                "jit: the function changes a list or dict that it is given, or a dataclass, which "
+                "cannot be replayed. Write into the arrays, or return new ones"
             )
-        if any(host.tobytes() != held for host, held in trace.captured):
-            raise TypeError("jit: the function writes to a NumPy array after jitfuse has read it")
+        if any(host.tobytes() != held for host, held, _ in trace.captured.values()):
+            raise TypeError(WRITTEN_AFTER_READING)
+        outputs = self._make_template(trace, stand_ins, result)
+        handles = struct.pack(f"{len(outputs)}Q", *[array._handle for array in outputs])
+        c.check(_prepare(self.pointer, len(outputs), handles))
+        self._formulas, self._sources = trace.formulas, trace.sources
+        self._hosts = [host for host, _, _ in trace.captured.values()]
+        self._forms = [(array.dtype, array.shape) for array in outputs]
+        self.from_ops = [array._from_op for array in outputs]
+        return weakref.ref(trace)
 
+    def _is_traced(self, item: Any) -> bool:
+        if type(item) is Array:
+            return not _predates(self.pointer, item._handle)
+        return type(item) is TracedFloat
+
+    def _make_template(self, trace: Trace, stand_ins: list[Any], result: Any) -> list[Array]:
+        """Notes where each item of the result is to come from, and gives the plan's outputs."""
         places = {id(item): place for place, item in enumerate(stand_ins)}
-        outputs: list[Array] = []
-
-        def template(item: Any) -> Any:
+        outputs: dict[int, Array] = {}
+        items = items_of(result)
+        for item in items:
+            if id(item) in places:
+                continue
             if type(item) is TracedFloat:
-                return _Value(item.place_in(trace))
-            if type(item) is Array and id(item) not in places:
-                places[id(item)] = len(leaves) + len(trace.formulas) + len(outputs)
-                outputs.append(item)
-            return _Value(places[id(item)]) if type(item) is Array else item
+                places[id(item)] = item.place_in(trace)
+            elif self._is_traced(item):
+                outputs[id(item)] = item
+            elif type(item) is Array:
+                places[id(item)] = trace.derive(functools.partial(_evaluated, item))
+            elif any(map(self._is_traced, items_of(gc.get_referents(item)))):
+                raise TypeError(
+                    f"jit: cannot return arrays inside a {type(item).__name__}. Use a tuple, a "
+                    "list, a dict or a dataclass"
+                )
+        self._first_output = len(stand_ins) + len(trace.formulas)
+        places |= {key: self._first_output + k for k, key in enumerate(outputs)}
+        values = {key: Value(place) for key, place in places.items()}
+        self._template = mapped(result, lambda item: values.get(id(item), item))
+        self._result_places = [places[id(item)] for item in items if type(item) is Array]
+        return [*outputs.values()]
 
-        self._template = mapped(result, template)
-        self._first_output = len(leaves) + len(trace.formulas)
-        self._result_places = [places[id(item)] for item in items_of(result) if type(item) is Array]
-        return outputs
-
-    def _gather(self, inputs: list[Any]) -> tuple[bytes, bytes]:
-        """The handles and the addresses. `inputs` is left holding what they refer to."""
-        handles, addresses = [0] * len(inputs), [0] * len(inputs)
-        for k, given in enumerate(inputs):
-            if type(given) is Array:
-                handles[k] = given._handle
-            elif not hasattr(given, "dtype"):
-                addresses[k] = ctypes.addressof(given)
-            else:
-                inputs[k], addresses[k] = kernel_memory(given)
-        return self._pack(*handles), self._pack(*addresses)
-
-    def _targets(self, out: Any, values: list[Any]) -> tuple[list[Any], list[int]]:
-        """What `out` holds, and an address for each output that can go straight there."""
-        targets = items_of(out) if isinstance(out, tuple | list | dict) else [out]
-        if len(targets) != len(self._result_places):
-            raise ValueError(
-                f"jit: out has {len(targets)} arrays, but the result has {len(self._result_places)}"
-            )
-        addresses = [0] * len(self._forms)
+    def _direct_targets(self, targets: list[Any], values: list[Any]) -> tuple[Any, ...]:
+        """Checks the targets. Gives, for each output, one that a kernel can write, or _NEW."""
+        direct: list[Any] = [*self.new_arrays]
         for target, place in zip(targets, self._result_places, strict=True):
             k = place - self._first_output
-            if k < 0:
-                address_for("jit", target, jf.dtype(values[place].dtype), values[place].shape)
-            else:
-                address = address_for("jit", target, *self._forms[k])
-                addresses[k] = address if self._result_places.count(place) == 1 else 0
-        # An argument that is also a result must still be there to copy.
-        returns_argument = min(self._result_places, default=0) < self._first_output
-        return targets, [0] * len(addresses) if returns_argument else addresses
+            if k >= 0:
+                fits = check_target("jit", target, *self._forms[k])
+                direct[k] = target if fits and self._result_places.count(place) == 1 else _NEW
+            elif place < len(values):
+                check_target("jit", target, jf.dtype(values[place].dtype), values[place].shape)
+        # These are copied after the run, and an earlier write to a target must not disturb that.
+        is_followed = self._written or min(self._result_places, default=0) < self._first_output
+        return self.new_arrays if is_followed else (*direct,)
 
-    def run_simply(self, positional: tuple[Any, ...], out: Any) -> Any:
-        """Tries a simple plan with no look at the signature, which the library checks. Gives
-        NotImplemented, with nothing changed, wherever that does not do."""
-        if len(positional) != len(self._sources):
-            return NotImplemented
-        if out is not None:
-            return self._run_on_hosts(positional, out)
-        handles = []
-        for array in positional:
-            if type(array) is not Array:
-                return NotImplemented
-            handles.append(array._handle)
-        results = self._handles()
-        if _call(self._plan, self._pack(*handles), None, results, None):
-            return NotImplemented
-        if _loans.outstanding:
-            _loans.collect()
-        if self._is_single:
-            return own(results[0], self._from_ops[0])
-        return (*map(own, results, self._from_ops),)
-
-    def _run_on_hosts(self, positional: tuple[Any, ...], out: Any) -> Any:
-        hosts = (*positional, *out) if type(out) is tuple else (*positional, out)
-        if len(hosts) != len(self._host_forms):
-            return NotImplemented
-        addresses = []
-        for host, (kind, dtype, shape) in zip(hosts, self._host_forms, strict=True):
-            if not (host.__class__ is kind and host.dtype is dtype and host.shape == shape):
-                return NotImplemented
-            if not host.flags.carray:
-                return NotImplemented
-            addresses.append(ctypes.addressof(NO_BYTES.from_buffer(host)))
-        inputs = self._pack(*addresses[: len(positional)])
-        outputs = self._pack_outputs(*addresses[len(positional) :])
-        c.check(_call(self._plan, None, inputs, None, outputs))
-        return out
-
-    def run(self, values: list[Any], out: Any) -> Any:
-        """`values` starts as the leaves. Gives NotImplemented if the inputs overlap."""
-        targets, destinations = (None, None) if out is None else self._targets(out, values)
-        for formula in self._formulas:
-            values.append(formula(values))
-        inputs = values[:] if self._takes_leaves else [get(values) for get in self._sources]
-        hosts = self._own_written(inputs) if self._written else ()
-        if hosts is None:
-            return NotImplemented
-        results = self._handles()
-        packed = destinations and self._pack_outputs(*destinations)
-        status = _call(self._plan, *self._gather(inputs), results, packed or None)
-        if status == _ALIAS:
-            return NotImplemented
-        c.check(status)
-        if self.is_simple and targets and not any(results) and Array not in map(type, values):
-            used = values + targets
-            if all(host.dtype.isnative for host in used):
-                self._host_forms = [(type(host), host.dtype, host.shape) for host in used]
-        values += map(_result, results, self._from_ops)
-        for host, array in hosts:
-            jf.eval(array, out=host)
-        if _loans.outstanding:
-            _loans.collect()
-        if targets is not None:
-            if any(results) or not results:
-                copy_out([values[place] for place in self._result_places], targets)
-            return out
-        if type(self._template) is _Value:
-            return values[self._template.place]
-        return mapped(self._template, lambda v: values[v.place] if type(v) is _Value else v)
-
-    def _own_written(self, inputs: list[Any]) -> list[tuple[Any, Array]] | None:
-        """Puts copies in place of the NumPy arrays that the plan writes. None if one is shared."""
-        pairs = []
+    def _can_replay(self, leaves: list[Any]) -> bool:
+        """Not if an input is watched, or is written and shares memory with another."""
+        inputs = [leaf for leaf in leaves if type(leaf) is not jf.random.Generator]
+        handles = [leaf._handle if type(leaf) is Array else 0 for leaf in inputs]
+        handles += [0] * (len(self._sources) - len(inputs))
+        if not _can_replay(self.pointer, struct.pack(f"{len(handles)}Q", *handles)):
+            return False
         for k in self._written:
-            host = inputs[k]
-            if type(host) is not Array:
+            if type(inputs[k]) is not Array:
                 import numpy as np
 
-                others = [other for other in inputs[:k] + inputs[k + 1 :] if is_numpy_array(other)]
-                if any(np.may_share_memory(host, other) for other in others):
-                    return None
-                address_for("jit", host, jf.dtype(host.dtype), host.shape)
-                inputs[k] = jf.asarray(host)
-                pairs.append((host, inputs[k]))
-        return pairs
+                others = filter(is_numpy_array, inputs[:k] + inputs[k + 1 :] + self._hosts)
+                if any(np.may_share_memory(inputs[k], other) for other in others):
+                    return False
+                check_target("jit", inputs[k], jf.dtype(inputs[k].dtype), inputs[k].shape)
+        return True
+
+    def run(self, values: list[Any], out: Any) -> Any:
+        """`values` starts as the leaves. Gives NotImplemented if the plain function must run."""
+        direct: tuple[Any, ...] = self.new_arrays
+        if out is not None:
+            targets = targets_in(out, self._template, len(self._result_places))
+            direct = self._direct_targets(targets, values)
+        # A formula may draw random numbers, so it must not run in vain.
+        if (self._formulas or self._written) and not self._can_replay(values):
+            return NotImplemented
+        for formula in self._formulas:
+            values.append(formula(values))
+        inputs = given = (*[get(values) for get in self._sources],)
+        handles = call(self.pointer, self.host_type, given, direct)
+        if handles == 0:
+            import numpy as np
+
+            self.host_type = np.ndarray
+            given = (*[kernel_memory(x) if is_numpy_array(x) else x for x in inputs],)
+            direct = (*[x if x is _NEW else np.asarray(x) for x in direct],)
+            handles = call(self.pointer, self.host_type, given, direct)
+        if handles == REPLAY:
+            return NotImplemented
+        if type(handles) is not tuple:
+            c.check(handles)
+            raise TypeError("jit: arithmetic on a float argument gave a complex number")
+        values += map(_result, handles, self.from_ops)
+        for k in self._written:
+            if given[k] is not inputs[k]:
+                inputs[k][...] = given[k]
+        if out is not None:
+            if any(handles) or not handles:
+                copy_out([values[place] for place in self._result_places], targets)
+            return out
+        if self.is_single:
+            return values[self._template.place]
+        return mapped(self._template, lambda v: values[v.place] if type(v) is Value else v)
 
 
 def _result(handle: int, from_op: bool) -> Array | None:
     return own(handle, from_op) if handle else None
 
 
+def targets_in(out: Any, result: Any, count: int) -> list[Any]:
+    targets = in_order_of(result, out)
+    if len(targets) != count:
+        raise ValueError(f"jit: out has {len(targets)} arrays, but the result has {count}")
+    return targets
+
+
 def copy_out(results: list[Any], targets: list[Any]) -> None:
     """A result is None if it is there already. A target may be another of the results."""
-    copies = [None if result is None else jf.array(result) for result in results]
-    jf.eval(*[array for array in copies if array is not None])
-    for array, target in zip(copies, targets, strict=True):
-        if array is not None and type(target) is Array:
+    pairs = [(jf.array(x), to) for x, to in zip(results, targets, strict=True) if x is not None]
+    for array, target in pairs:
+        check_target("jit", target, array.dtype, array.shape)
+    jf.eval(*[array for array, _ in pairs])
+    for array, target in pairs:
+        if type(target) is Array:
             jf.eval(store("jit", array, target))
-        elif array is not None:
+        else:
             jf.eval(array, out=target)

@@ -9,7 +9,7 @@ from typing import Any
 from . import _library as c
 from . import _loans
 from ._array import Array
-from ._exchange import address_for
+from ._exchange import check_target
 
 # The fields of jf_statistics after its size.
 _COUNTERS = (
@@ -34,8 +34,9 @@ def _eval_into(arrays: tuple[Array, ...], targets: Sequence[Any]) -> None:
     if Array in map(type, targets):
         raise TypeError("eval: out takes NumPy's arrays; assign to a jitfuse array instead")
     pairs = list(zip(arrays, targets, strict=True))
-    addresses = [address_for("eval", target, x.dtype, x.shape) for x, target in pairs]
-    if all(addresses):
+    fits = [check_target("eval", target, x.dtype, x.shape) for x, target in pairs]
+    if all(fits):
+        addresses = [target.ctypes.data for target in targets]
         handles, sizes = _pack([x._handle for x in arrays]), _pack([x.nbytes for x in arrays])
         c.check(c.jf_eval_into(len(arrays), handles, _pack(addresses), sizes))
         return

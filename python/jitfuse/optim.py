@@ -13,7 +13,7 @@ import jitfuse as jf
 from . import _library as c
 from . import _loans
 from ._array import Array, as_array, own
-from ._plan import items_of, mapped
+from ._nests import items_of, mapped
 
 __all__ = ["SGD", "Adagrad", "AdamW", "Optimizer", "clip_grad_norm", "clip_grad_value"]
 

@@ -30,6 +30,9 @@ void cut_if_due(const var *x);
 var *resolve(jf_var handle);
 bool resolve_all(const jf_var *handles, int count, var **vars);
 
+/* As resolve, but it gives a recording the array itself, and not a stand-in. */
+var *find_var(jf_var handle);
+
 /* Makes sure that the next `count` calls of handle_for succeed. */
 jf_status reserve_handles(int count);
 
@@ -38,6 +41,9 @@ jf_var handle_for(var *x);
 
 /* Gives a live handle to whatever lies around an open scope: another scope, or the caller. */
 void move_outside(jf_var handle, jf_scope scope);
+
+/* How many handles lead to arrays that were made during a recording. */
+int64_t count_handles_from(uint32_t recording);
 
 /* The value that carries this thread's latest failure. */
 jf_var error_value(void);

@@ -47,7 +47,7 @@ jf_var error_value(void) {
 
 static bool is_error_value(jf_var handle) {
     uint64_t status = handle.id & ((1 << STATUS_BITS) - 1);
-    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_ALIAS;
+    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_REPLAY;
 }
 
 static void pass_on(uint32_t id) {
@@ -64,7 +64,7 @@ static slot *find_slot(uint64_t id) {
                                                                               : NULL;
 }
 
-static var *find_var(jf_var handle) {
+var *find_var(jf_var handle) {
     const slot *found = find_slot(handle.id);
     if (found && found->var)
         return found->var;
@@ -154,6 +154,15 @@ jf_var handle_for(var *x) {
     slots[index].var = x;
     join_ring(index, innermost_scope);
     return (jf_var){id_of(index)};
+}
+
+int64_t count_handles_from(uint32_t recording) {
+    int64_t count = 0;
+    for (uint32_t index = 1; index < slot_count; index++) {
+        const var *x = slots[index].var;
+        count += x && x->cell && x->cell->recording == recording;
+    }
+    return count;
 }
 
 jf_status jf_check(jf_var x) {

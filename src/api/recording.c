@@ -6,6 +6,7 @@
 
 #include "api/boundary.h"
 #include "api/compose.h"
+#include "runtime/executor.h"
 
 typedef struct lent_var {
     var *view;
@@ -172,6 +173,30 @@ static jf_status add_output(jf_plan *plan, node **nodes, const var *x) {
                          x->map.shape);
 }
 
+/* What `n` is an update of, or NULL. */
+static node *base_of(node *n) {
+    if (n->kind == NODE_RESULT && node_call_record(n->inputs[0])->updates)
+        return n->inputs[0]->inputs[0];
+    return n->kind == NODE_UPDATE ? n->inputs[0] : NULL;
+}
+
+/* Counts the small reads of what is later updated, and lists them, oldest first, to end at
+ * `reads` unless that is NULL. If they are stored first, the updates need no copy for their sake.
+ */
+static int find_early_reads(const jf_plan *plan, node **reads) {
+    int count = 0;
+    for (const plan_input *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++) {
+        node *base = input->placeholder ? input->stand_in->cell->node : NULL;
+        while (base && (base = base_of(base)))
+            for (node *view = has_only_small_views(base) ? base->first_view : NULL; view;
+                 view = view->next_view, count++)
+                if (reads)
+                    reads[-1 - count] = view;
+    }
+    return count;
+}
+
 static jf_status make_program(jf_plan *plan, int count, const jf_var *results) {
     if (count < 0 || (count && !results))
         return fail(JF_ERROR_VALUE, "prepare: the results are not a list");
@@ -193,7 +218,13 @@ static jf_status make_program(jf_plan *plan, int count, const jf_var *results) {
             TRY(add_output(plan, outputs, input->stand_in));
         }
     }
-    return prepared_make(&plan->program, plan->serial, inputs, plan->input_count, outputs,
+    int early = find_early_reads(plan, NULL);
+    node **roots = arena_take(&plan->memory, early + room, sizeof(node *));
+    if (!roots)
+        return JF_ERROR_MEMORY;
+    find_early_reads(plan, roots + early);
+    memcpy((void *)(roots + early), (void *)outputs, plan->output_count * sizeof(node *));
+    return prepared_make(&plan->program, plan->serial, inputs, plan->input_count, roots, early,
                          plan->output_count);
 }
 
@@ -210,20 +241,14 @@ static void end_recording(jf_plan *plan) {
     cell_recording = 0;
 }
 
-static bool reads_input(const prepared *program, int input) {
-    for (const step *s = program->steps; s < program->steps + program->step_count; s++)
-        for (int k = 0; k < s->g->array_count; k++)
-            if (s->places[k] && s->places[k]->kind == PLACE_INPUT && s->places[k]->where == input)
-                return true;
-    return false;
-}
-
-/* An array of which only the shape was asked, say, is neither kept alive nor evaluated. */
-static void drop_idle_captures(jf_plan *plan) {
+static void review_inputs(jf_plan *plan) {
     plan->self_contained = !plan->writes;
     for (int k = 0; k < plan->input_count; k++) {
         plan_input *input = &plan->inputs[k];
-        if (input->captured && input->written < 0 && !reads_input(&plan->program, k)) {
+        input->updated = input->written >= 0 && input->form.bytes >= SMALLEST_SPARED_COPY &&
+                         prepared_updates(&plan->program, k, input->written);
+        /* An array of which only the shape was asked, say, is neither kept alive nor evaluated. */
+        if (input->captured && input->written < 0 && !prepared_reads(&plan->program, k)) {
             var_free(input->captured);
             input->captured = NULL;
         }
@@ -238,7 +263,7 @@ jf_status jf_prepare(jf_plan *plan, int count, const jf_var *results) {
     jf_status status = make_program(plan, count, results);
     end_recording(plan);
     if (status == JF_OK)
-        drop_idle_captures(plan);
+        review_inputs(plan);
     TRY(leave(status));
     TRY(prepared_warm(&plan->program));
     plan->ready = true;

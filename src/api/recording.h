@@ -29,6 +29,7 @@ typedef struct plan_input {
     form form;     /* of a captured array, its cell's */
     int position;  /* among the caller's inputs, unless it is captured */
     int written;   /* the output that has its new value, or -1 */
+    bool updated;  /* that output may be made in its own memory */
     var *captured; /* over the real cell; NULL once it is known not to be needed */
 
     /* During the recording. */
@@ -56,7 +57,16 @@ struct jf_plan {
     prepared program;
 };
 
-/* These need the graph's lock. */
+/* jf_call, for a caller that owns the memory in `data`, and lets the plan's writes go there. The
+ * caller sees to it that no other input overlaps such memory. */
+jf_status call_writing_data(jf_plan *plan, const jf_var *arrays, const void *const *data,
+                            jf_var *results, void *const *destinations);
+
+/* The rest need the graph's lock. */
+
+/* Fails with JF_ERROR_REPLAY if the plan would write to an array that is two of its inputs, or
+ * if a gradient is being taken through one. */
+jf_status check_replay(const jf_plan *plan, const jf_var *arrays);
 
 /* What this thread is to see in place of `x`, or NULL after a failure. */
 var *recording_substitute(var *x);

@@ -7,6 +7,7 @@
 #include "array/array.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "graph/tape.h"
 #include "runtime/executor.h"
 #include "runtime/memory.h"
 
@@ -21,6 +22,7 @@ typedef struct calling {
     const void *const *data;
     jf_var *results;
     void *const *destinations;
+    bool writes_data;
 
     /* For each input. */
     const void **sources;
@@ -28,8 +30,9 @@ typedef struct calling {
     var **written; /* an alias of its array, if the plan writes that */
 
     /* For each output. */
-    void **memory;
-    var **values; /* over that memory, once it has been handed on */
+    void **targets; /* where it is to end up, unless it becomes a new array */
+    void **memory;  /* where it is computed */
+    var **values;   /* over that memory, once it has been handed on */
 } calling;
 
 static jf_status check_ready(const char *name, const jf_plan *plan) {
@@ -47,7 +50,8 @@ static jf_status check_memory(const char *role, int k, const void *const *list, 
     return JF_OK;
 }
 
-/* Whether output `k` would overwrite an input or an earlier output. */
+/* Whether output `k` would overwrite an input, an earlier output, or memory that the recording
+ * borrowed. */
 static bool is_in_the_way(const jf_plan *plan, const void *const *inputs, void *const *outputs,
                           int k) {
     for (int other = 0; other < plan->input_count; other++)
@@ -58,6 +62,9 @@ static bool is_in_the_way(const jf_plan *plan, const void *const *inputs, void *
     for (int other = 0; other < k; other++)
         if (ranges_overlap(outputs[k], plan->outputs[k].bytes, outputs[other],
                            plan->outputs[other].bytes))
+            return true;
+    for (const place *p = plan->program.borrowed; p; p = p->next_listed)
+        if (ranges_overlap(outputs[k], plan->outputs[k].bytes, p->constant->data, p->bytes))
             return true;
     return false;
 }
@@ -89,29 +96,39 @@ static jf_status hold_array(calling *c, int k, var *x) {
     return JF_OK;
 }
 
-/* The recording took its inputs for separate arrays, which matters once one of them is written. */
-static jf_status check_separate(cell *held, bool written, uint64_t call) {
-    if (held && held->last_call >> 1 == call && (written || held->last_call & 1))
-        return fail(JF_ERROR_ALIAS, "call: the plan writes to an array that another input shares");
-    if (held)
-        held->last_call = call << 1 | written;
+static bool is_given_array(const plan_input *input, const jf_var *arrays) {
+    return input->kind == INPUT_ARRAY && arrays && arrays[input->position].id;
+}
+
+jf_status check_replay(const jf_plan *plan, const jf_var *arrays) {
+    static uint64_t calls;
+    calls++;
+    for (const plan_input *input = plan->inputs; input < plan->inputs + plan->input_count;
+         input++) {
+        const var *x =
+            is_given_array(input, arrays) ? resolve(arrays[input->position]) : input->captured;
+        if (!x || !x->cell)
+            continue;
+        if (node_is_taped(x->cell->node))
+            return fail(JF_ERROR_REPLAY, "call: a gradient cannot be taken through a plan's run");
+        bool written = input->written >= 0;
+        if (x->cell->last_call >> 1 == calls && (written || x->cell->last_call & 1))
+            return fail(JF_ERROR_REPLAY,
+                        "call: the plan writes to an array that another input shares");
+        x->cell->last_call = calls << 1 | written;
+    }
     return JF_OK;
 }
 
-static jf_status hold_input(calling *c, int k, uint64_t call) {
+static jf_status hold_input(calling *c, int k) {
     const plan_input *input = &c->plan->inputs[k];
     if (input->kind == INPUT_CAPTURED) {
-        if (!input->captured)
-            return JF_OK;
-        c->held[k] = node_retain(input->captured->cell->node);
-        return check_separate(input->captured->cell, input->written >= 0, call);
+        c->held[k] = input->captured ? node_retain(input->captured->cell->node) : NULL;
+        return JF_OK;
     }
-    if (input->kind == INPUT_ARRAY && c->arrays && c->arrays[input->position].id) {
-        var *x = resolve(c->arrays[input->position]);
-        TRY(hold_array(c, k, x));
-        return check_separate(x->cell, input->written >= 0, call);
-    }
-    if (input->written >= 0)
+    if (is_given_array(input, c->arrays))
+        return hold_array(c, k, resolve(c->arrays[input->position]));
+    if (input->written >= 0 && !c->writes_data)
         return fail(JF_ERROR_VALUE, "run: the plan writes to input %d, which must be an array",
                     input->position);
     TRY(check_memory("input", input->position, c->data, &input->form));
@@ -120,16 +137,21 @@ static jf_status hold_input(calling *c, int k, uint64_t call) {
 }
 
 static jf_status find_sources(calling *c) {
-    static uint64_t calls;
     const int count = c->plan->input_count;
-    calls++;
+    TRY(check_replay(c->plan, c->arrays));
     for (int k = 0; k < count; k++)
-        TRY(hold_input(c, k, calls));
+        TRY(hold_input(c, k));
     int pending = 0;
     node **roots = c->held + count;
-    for (int k = 0; k < count; k++)
-        if (c->held[k] && (c->held[k]->kind != NODE_DATA || c->held[k]->traced))
+    for (int k = 0; k < count; k++) {
+        if (c->held[k] && c->held[k]->traced)
+            return fail(JF_ERROR_TYPE,
+                        "call: an input is a traced array that an earlier recording left behind. "
+                        "Binding a name to a new array is not replayed: write into the old one, or "
+                        "return the new one");
+        if (c->held[k] && c->held[k]->kind != NODE_DATA)
             roots[pending++] = c->held[k];
+    }
     if (pending)
         TRY(evaluate(roots, pending, false));
     for (int k = 0; k < count; k++)
@@ -138,26 +160,53 @@ static jf_status find_sources(calling *c) {
     return JF_OK;
 }
 
-static void *destination_of(const calling *c, int k) {
-    return c->destinations && k < c->plan->result_count ? c->destinations[k] : NULL;
+static cell *written_cell(const calling *c, int k) {
+    const var *x = c->written[k] ? c->written[k] : c->plan->inputs[k].captured;
+    return x ? x->cell : NULL;
 }
 
-/* Without the lock. */
+/* Gives each output that does not become a new array its target. Says whether one is an array's
+ * memory, which no other thread may then be let near. */
+static bool find_targets(calling *c) {
+    const jf_plan *plan = c->plan;
+    bool in_array = false;
+    for (int k = 0; c->destinations && k < plan->result_count; k++)
+        c->targets[k] = c->destinations[k];
+    for (int k = 0; plan->writes && k < plan->input_count; k++) {
+        const plan_input *input = &plan->inputs[k];
+        const cell *own = written_cell(c, k);
+        if (input->written < 0 ||
+            (own && !(input->updated && own->node == c->held[k] && may_overwrite(own->node))))
+            continue;
+        c->targets[input->written] = (void *)c->sources[k];
+        if (input->updated)
+            c->memory[input->written] = c->targets[input->written];
+        in_array |= own != NULL;
+    }
+    return in_array;
+}
+
 static jf_status compute(calling *c) {
     jf_plan *plan = c->plan;
     for (int k = 0; k < plan->output_count; k++) {
-        if (k < plan->result_count && (destination_of(c, k) || !c->results))
-            TRY(check_memory("output", k, (const void *const *)c->destinations, &plan->outputs[k]));
-        c->memory[k] = destination_of(c, k);
+        if (k < plan->result_count && (c->targets[k] || !c->results))
+            TRY(check_memory("output", k, (const void *const *)c->targets, &plan->outputs[k]));
+        if (c->memory[k])
+            continue;
+        c->memory[k] = c->targets[k];
         if (plan->outputs[k].bytes &&
             (!c->memory[k] || is_in_the_way(plan, c->sources, c->memory, k)) &&
             !(c->memory[k] = memory_take(plan->outputs[k].bytes)))
             return JF_ERROR_MEMORY;
     }
     TRY(prepared_run(&plan->program, c->sources, c->memory, true));
-    for (int k = 0; k < plan->result_count; k++)
-        if (destination_of(c, k) && destination_of(c, k) != c->memory[k])
-            memcpy(destination_of(c, k), c->memory[k], plan->outputs[k].bytes);
+
+    /* The plan's writes come before the delivery of its results, and those come in order. */
+    for (int turn = 0; turn < plan->output_count; turn++) {
+        int k = (turn + plan->result_count) % plan->output_count;
+        if (c->targets[k] && c->targets[k] != c->memory[k])
+            memcpy(c->targets[k], c->memory[k], plan->outputs[k].bytes);
+    }
     return JF_OK;
 }
 
@@ -174,15 +223,21 @@ static jf_status wrap_output(calling *c, int k) {
 static jf_status deliver(calling *c) {
     const jf_plan *plan = c->plan;
     for (int k = 0; k < plan->output_count; k++)
-        if (!destination_of(c, k))
+        if (!c->targets[k])
             TRY(wrap_output(c, k));
     TRY(reserve_handles(plan->result_count));
     for (int k = 0; plan->writes && k < plan->input_count; k++) {
         const plan_input *input = &plan->inputs[k];
-        if (c->written[k])
-            TRY(array_assign(c->written[k], c->values[input->written]));
-        else if (input->written >= 0)
-            cell_repoint(input->captured->cell, c->values[input->written]->cell->node);
+        cell *own = input->written < 0 ? NULL : written_cell(c, k);
+        if (!own)
+            continue;
+        const var *value = c->values[input->written];
+        if (!value)
+            own->version++;
+        else if (c->written[k])
+            TRY(array_assign(c->written[k], value));
+        else
+            cell_repoint(own, value->cell->node);
     }
     for (int k = 0; c->results && k < plan->result_count; k++) {
         c->results[k] = c->values[k] ? handle_for(c->values[k]) : JF_ABSENT;
@@ -197,7 +252,9 @@ static jf_status call(calling *c) {
     jf_status status = cell_recording
                            ? fail(JF_ERROR_VALUE, "call: a recording cannot run another plan")
                            : find_sources(c);
-    if (status == JF_OK) {
+    if (status == JF_OK && find_targets(c)) {
+        status = compute(c);
+    } else if (status == JF_OK) {
         graph_unlock();
         status = compute(c);
         graph_lock();
@@ -210,7 +267,7 @@ static jf_status call(calling *c) {
         var_free(c->written[k]);
     for (int k = 0; k < plan->output_count; k++) {
         var_free(c->values[k]);
-        if (c->memory[k] != destination_of(c, k))
+        if (c->memory[k] != c->targets[k])
             memory_give(c->memory[k]);
     }
     for (int k = 0; status != JF_OK && c->results && k < plan->result_count; k++)
@@ -218,24 +275,37 @@ static jf_status call(calling *c) {
     return leave(status);
 }
 
-jf_status jf_call(jf_plan *plan, const jf_var *arrays, const void *const *data, jf_var *results,
-                  void *const *destinations) {
-    TRY(check_ready("call", plan));
-    size_t inputs = plan->input_count, outputs = plan->output_count,
-           count = 4 * inputs + 2 * outputs;
+static jf_status call_with_room(calling *c) {
+    TRY(check_ready("call", c->plan));
+    size_t inputs = c->plan->input_count, outputs = c->plan->output_count,
+           count = 4 * inputs + 3 * outputs;
     void *on_stack[STACK_WORDS];
     void **words = count <= STACK_WORDS ? on_stack : (void **)malloc(count * sizeof(void *));
     if (!words)
         return fail_memory();
     memset((void *)words, 0, count * sizeof(void *));
-    jf_status status =
-        call(&(calling){plan, arrays, data, results, destinations, .sources = (const void **)words,
-                        .held = (node **)words + inputs, /* twice over */
-                        .written = (var **)words + 3 * inputs, .memory = words + 4 * inputs,
-                        .values = (var **)words + 4 * inputs + outputs});
+    c->sources = (const void **)words;
+    c->held = (node **)words + inputs; /* twice over */
+    c->written = (var **)words + 3 * inputs;
+    c->targets = words + 4 * inputs;
+    c->memory = c->targets + outputs;
+    c->values = (var **)c->memory + outputs;
+    jf_status status = call(c);
     if (words != on_stack)
         free((void *)words);
     return status;
+}
+
+jf_status jf_call(jf_plan *plan, const jf_var *arrays, const void *const *data, jf_var *results,
+                  void *const *destinations) {
+    return call_with_room(
+        &(calling){plan, arrays, data, results, destinations, .writes_data = false});
+}
+
+jf_status call_writing_data(jf_plan *plan, const jf_var *arrays, const void *const *data,
+                            jf_var *results, void *const *destinations) {
+    return call_with_room(
+        &(calling){plan, arrays, data, results, destinations, .writes_data = true});
 }
 
 jf_status jf_run(jf_plan *plan, const void *const *inputs, void *const *outputs) {

@@ -83,7 +83,7 @@ typedef enum jf_status {
     JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
     JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
     JF_ERROR_FILE = 10,    /* the system refused to read or write a file; errno says why */
-    JF_ERROR_ALIAS = 11,   /* a plan writes to an array that it is given twice */
+    JF_ERROR_REPLAY = 11,  /* a plan cannot stand in for its recording on these inputs */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */

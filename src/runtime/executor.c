@@ -16,15 +16,11 @@
 #include "runtime/settings.h"
 
 enum {
-    /* Below this size, copying a whole array costs no more than an evaluation does. */
-    SMALLEST_DETACHED_BASE = 64 << 10,
-    BASE_TO_VIEWS = 8,
+    BASE_TO_VIEWS = 8
 };
 
-/* The update and this group are then all that can reach the base's memory. */
-static bool can_update_in_place(const node *update, const node *base) {
-    return update->kind != NODE_DATA && base->references == 2 && base->buffer->references == 1 &&
-           !base->buffer->borrowed && tape_spares(update, base);
+bool may_overwrite(const node *base) {
+    return base->references == 2 && base->buffer->references == 1 && !base->buffer->borrowed;
 }
 
 static buffer *allocate(int64_t bytes) {
@@ -71,8 +67,9 @@ static jf_status run_group(arena *memory, const group *g, const deliveries *want
         const group_array *array = &g->arrays[k];
         if (array->role == ROLE_INPUT) {
             data[k] = array->bytes ? array->node->buffer->data : NULL;
-        } else if (array->base != NO_ARRAY &&
-                   can_update_in_place(array->node, g->arrays[array->base].node)) {
+        } else if (array->base != NO_ARRAY && array->node->kind != NODE_DATA &&
+                   may_overwrite(g->arrays[array->base].node) &&
+                   tape_spares(array->node, g->arrays[array->base].node)) {
             buffers[k] = g->arrays[array->base].node->buffer;
             buffers[k]->references++;
             data[k] = buffers[k]->data;
@@ -156,7 +153,9 @@ jf_status evaluate_into(node *const *roots, int count, void *const *destinations
     return JF_OK;
 }
 
-static bool has_only_small_views(const node *base) {
+bool has_only_small_views(const node *base) {
+    if (node_bytes(base) < SMALLEST_SPARED_COPY)
+        return false;
     int64_t room = base->size / BASE_TO_VIEWS;
     for (const node *view = base->first_view; view && room >= 0; view = view->next_view)
         room -= view->size;
@@ -164,7 +163,7 @@ static bool has_only_small_views(const node *base) {
 }
 
 void detach_small_views(node *base) {
-    if (base->traced || node_bytes(base) < SMALLEST_DETACHED_BASE || !has_only_small_views(base))
+    if (base->traced || !has_only_small_views(base))
         return;
     node_retain(base);
     bool ready = evaluate(&base, 1, false) == JF_OK && has_only_small_views(base);

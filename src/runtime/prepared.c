@@ -33,6 +33,14 @@ static jf_status refuse_stranger(void) {
     return fail(JF_ERROR_VALUE, "prepare: a result depends on an input of another recording");
 }
 
+static void keep_constant(prepared *made, place *p) {
+    p->constant->references++;
+    if (p->constant->borrowed) {
+        p->next_listed = made->borrowed;
+        made->borrowed = p;
+    }
+}
+
 static jf_status place_arrays_of(prepared *made, int number) {
     step *s = &made->steps[number];
     if (!(s->places = arena_take(&made->memory, s->g->array_count, sizeof(place *))))
@@ -50,7 +58,7 @@ static jf_status place_arrays_of(prepared *made, int number) {
         if (!p && !(p = new_place(made, array->node, fresh)))
             return JF_ERROR_MEMORY;
         if (p->kind == PLACE_CONSTANT && !p->constant && (p->constant = array->node->buffer))
-            p->constant->references++;
+            keep_constant(made, p);
         p->last_step = number;
         s->places[k] = p;
     }
@@ -109,13 +117,13 @@ static void share_bases(prepared *made) {
 /* From the smallest free block that is large enough, or else from the end. */
 static void take_block(prepared *made, place *p, place **free_blocks) {
     place **best = NULL;
-    for (place **link = free_blocks; *link; link = &(*link)->next_free)
+    for (place **link = free_blocks; *link; link = &(*link)->next_listed)
         if ((*link)->bytes >= p->bytes && (!best || (*link)->bytes < (*best)->bytes))
             best = link;
     if (best) {
         p->where = (*best)->where;
         p->bytes = (*best)->bytes;
-        *best = (*best)->next_free;
+        *best = (*best)->next_listed;
     } else {
         /* The odd gap keeps arrays of one size out of each other's sets of the cache. */
         p->where = made->work_bytes;
@@ -137,7 +145,7 @@ static void lay_out_workspace(prepared *made) {
         }
         for (place **p = places; p < end; p++) {
             if (*p && (*p)->kind == PLACE_WORK && (*p)->last_step == number) {
-                (*p)->next_free = free_blocks;
+                (*p)->next_listed = free_blocks;
                 (*p)->last_step = -1;
                 free_blocks = *p;
             }
@@ -168,9 +176,10 @@ static void clear_visits(node *const *nodes, int count) {
 }
 
 jf_status prepared_make(prepared *made, uint32_t recording, node *const *inputs, int input_count,
-                        node *const *outputs, int output_count) {
+                        node *const *roots, int stored_count, int output_count) {
+    node *const *outputs = roots + stored_count;
     plan planned = {0};
-    jf_status status = plan_make(&planned, outputs, output_count, false);
+    jf_status status = plan_make(&planned, roots, stored_count + output_count, false);
     made->memory = planned.memory;
     if (status == JF_OK)
         status = place_ends(made, PLACE_INPUT, inputs, input_count);
@@ -188,6 +197,48 @@ jf_status prepared_make(prepared *made, uint32_t recording, node *const *inputs,
         }
     }
     return status;
+}
+
+static bool is_place(const place *p, place_kind kind, int where) {
+    return p && p->kind == kind && p->where == where;
+}
+
+/* The last step that touches the input, or -1. */
+static int last_reader(const prepared *p, int input) {
+    for (int number = p->step_count - 1; number >= 0; number--)
+        for (int k = 0; k < p->steps[number].g->array_count; k++)
+            if (is_place(p->steps[number].places[k], PLACE_INPUT, input))
+                return number;
+    return -1;
+}
+
+bool prepared_reads(const prepared *p, int input) {
+    return last_reader(p, input) >= 0;
+}
+
+/* The step's array that is an update, or NO_ARRAY. */
+static int update_of(const step *s) {
+    for (int k = 0; k < s->g->array_count; k++)
+        if (s->g->arrays[k].base != NO_ARRAY)
+            return k;
+    return NO_ARRAY;
+}
+
+bool prepared_updates(const prepared *p, int input, int output) {
+    int number = last_reader(p, input);
+    int update = number < 0 ? NO_ARRAY : update_of(&p->steps[number]);
+    if (update == NO_ARRAY)
+        return false;
+    const step *s = &p->steps[number];
+    int base = s->g->arrays[update].base;
+    if (!is_place(s->places[base], PLACE_INPUT, input) ||
+        !is_place(s->places[update], PLACE_OUTPUT, output) || reads_base(s, base))
+        return false;
+    /* Any other routine may find an index out of range. */
+    while (++s < p->steps + p->step_count)
+        if (s->g->routine && update_of(s) == NO_ARRAY)
+            return false;
+    return true;
 }
 
 void prepared_free(prepared *p) {

@@ -26,7 +26,8 @@ typedef struct place {
     int64_t bytes;
     int first_step, last_step;
     struct place *shares; /* the update that runs in its memory */
-    struct place *next, *next_free;
+    struct place *next;
+    struct place *next_listed; /* among the free blocks, or the borrowed constants */
 } place;
 
 /* A scalar that each run takes from an input. */
@@ -47,26 +48,35 @@ typedef struct prepared {
     arena memory;
     int step_count;
     step *steps;
-    place *places;
+    place *places, *borrowed;
     int64_t work_bytes;
     struct runner *_Atomic idle;
 } prepared;
 
-/* prepared.c. Both need the graph's lock. */
+/* prepared.c. The first two need the graph's lock. */
 
-/* `inputs` has a placeholder for each input that is an array, and otherwise NULL. The outputs are
- * distinct, and pending unless they are empty. */
+/* `inputs` has a placeholder for each input that is an array, and otherwise NULL. `roots` has nodes
+ * to store in the workspace, and then the outputs, which are distinct, and pending unless they are
+ * empty. */
 jf_status prepared_make(prepared *made, uint32_t recording, node *const *inputs, int input_count,
-                        node *const *outputs, int output_count);
+                        node *const *roots, int stored_count, int output_count);
 void prepared_free(prepared *p);
+
+/* These two only read the plan. */
+
+bool prepared_reads(const prepared *p, int input);
+
+/* Whether an output is made by updates of an input, and a run may be given the same memory for
+ * both. Nothing but a lack of memory can stop such a run once it has begun to write there. */
+bool prepared_updates(const prepared *p, int input, int output);
 
 /* runner.c. Any threads may call these at once, without the lock. */
 
 /* Compiles and allocates what a run needs. */
 jf_status prepared_warm(prepared *p);
 
-/* No output overlaps an input or another output. With `frugal`, a large workspace goes back to the
- * pool afterwards. */
+/* No output overlaps another, or an input that it does not update. With `frugal`, a large workspace
+ * goes back to the pool afterwards. */
 jf_status prepared_run(prepared *p, const void *const *inputs, void *const *outputs, bool frugal);
 
 /* Undoes prepared_warm. */

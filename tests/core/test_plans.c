@@ -84,7 +84,26 @@ static void captures_are_read_and_written_by_each_run(void) {
     CHECK(jf_call(plan, (jf_var[]){jf_negative(INTEGERS(5, 5))}, NULL, NULL, NULL) == JF_OK);
     CHECK_INTEGERS(totals, 10, 16, 27);
     CHECK(jf_call(plan, (jf_var[]){jf_slice(totals, 0, 0, 2, 1)}, NULL, NULL, NULL) ==
-          JF_ERROR_ALIAS);
+          JF_ERROR_REPLAY);
+    jf_free_plan(plan);
+}
+
+static void a_write_runs_in_place_unless_the_old_value_is_held(void) {
+    const int64_t size = 1 << 18;
+    jf_var table = jf_arange(jf_int(0), jf_int(size), jf_int(1), JF_INT64);
+    jf_var ends = jf_slice(table, 0, 0, size, size - 1);
+    jf_plan *plan = record();
+    CHECK(jf_assign(ends, jf_add(ends, jf_input(plan, JF_INT64, JF_LIST(2)))) == JF_OK);
+    CHECK(jf_prepare(plan, 0, NULL) == JF_OK);
+    const void *inputs[] = {(int64_t[]){1, 2}};
+    set_option("memory_limit", "3M");
+    CHECK(jf_run(plan, inputs, NULL) == JF_OK && jf_run(plan, inputs, NULL) == JF_OK);
+    jf_var old = jf_copy(table);
+    CHECK(jf_run(plan, inputs, NULL) == JF_ERROR_MEMORY);
+    set_option("memory_limit", NULL);
+    CHECK(jf_run(plan, inputs, NULL) == JF_OK);
+    CHECK_INTEGERS(ends, 3, size + 5);
+    CHECK_INTEGERS(jf_slice(old, 0, 0, size, size - 1), 2, size + 3);
     jf_free_plan(plan);
 }
 
@@ -147,6 +166,7 @@ int main(void) {
     RUN_SCOPED(a_run_takes_no_memory_and_compiles_nothing);
     RUN_SCOPED(threads_and_new_settings_share_a_plan);
     RUN_SCOPED(captures_are_read_and_written_by_each_run);
+    RUN_SCOPED(a_write_runs_in_place_unless_the_old_value_is_held);
     RUN_SCOPED(a_key_is_an_input);
     RUN_SCOPED(misuse_is_refused);
     RUN_SCOPED(eval_into_takes_no_memory_for_results);

@@ -1,5 +1,7 @@
 """jit and out=: a jitted function gives what the plain one gives."""
 
+import copy
+import dataclasses
 import math
 import threading
 from typing import NamedTuple
@@ -151,6 +153,12 @@ def test_floats_are_read_anew_and_stay_weak(dtype):
     assert len(traces) == 1
 
 
+def test_a_traced_float_is_as_weak_as_a_plain_one():
+    members, z = jf.asarray([0.1, 2], dtype=jf.float32), jf.asarray([-2 + 0j, 0.1 + 1j])
+    assert jf.jit(jf.isin)(0.1, members)
+    assert jf.jit(jf.pow)(z, 2.0).tobytes() == (z**2.0).tobytes()
+
+
 def test_a_traced_exponent_gives_the_same_bits():
     x, jitted = jf.asarray(np.append(floats(1000), [-0.0, -np.inf])), jf.jit(lambda x, p: x**p)
     for exponent in 2.0, 3.0, 0.5, -1.0, 1.0, 2.5:
@@ -274,6 +282,11 @@ def test_the_random_state_moves_on():
         assert_same(got, np.asarray(want))
 
 
+class Box:
+    def __init__(self, contents):
+        self.contents = contents
+
+
 def rebinding(tree):
     tree[0] = tree[0] + 1
 
@@ -299,6 +312,13 @@ def scribbling(x):
         (rebinding, [np.ones(3)], "changes a list or dict"),
         (scribbling, np.ones(3), "writes to a NumPy array"),
         (len, {1, 2}, "hashable"),
+        (np.sqrt, 1.0, "float argument is traced"),
+        (lambda rate: rate.is_integer(), 1.0, "float argument is traced"),
+        (lambda rate: 1j * rate, 1.0, "must stay real"),
+        (lambda rate: jf.ones(2) * rate**0.5, -1.0, "gave a complex number"),
+        (lambda x: Box(x + 1), np.ones(3), "inside a Box"),
+        (lambda rng: rng.random(), np.random.default_rng(0), "jf.random.Generator"),
+        (lambda x: x * x, np.ma.ones(3), "arithmetic of its own"),
     ],
 )
 def test_what_cannot_be_traced_says_why(function, argument, words):
@@ -418,3 +438,308 @@ def test_a_plan_keeps_no_large_memory():
     with counting() as counts:
         jitted(x)
     assert counts["bytes_live"] < 200_000
+
+
+def test_out_is_matched_by_its_keys():
+    out = {"b": np.zeros(2), "a": np.zeros(2)}
+    jitted = jf.jit(lambda x: {"a": x + 1, "note": "text", "b": x + 2})
+    jitted(jf.zeros(2), out=out)
+    np.testing.assert_array_equal([out["a"], out["b"]], [[1, 1], [2, 2]])
+    with pytest.raises(ValueError, match="keys"):
+        jitted(jf.zeros(2), out={"a": out["a"], "c": out["b"]})
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_out_is_written_after_the_function_has_written(step):
+    def function(x):
+        x += 1
+        return x * 10
+
+    host = np.zeros(6)[::step]
+    jf.jit(function)(host, out=host)
+    np.testing.assert_array_equal(host, 10)
+
+
+def test_out_may_be_memory_that_the_function_borrows():
+    host = np.arange(5000.0)
+    jf.jit(lambda: jf.asarray(host, copy=False)[::-1] + 1)(out=host)
+    np.testing.assert_array_equal(host, np.arange(5000.0, 0, -1))
+
+
+@pytest.mark.parametrize("dtype", "?bBhHiIqQlLefdFD")
+def test_no_numpy_array_is_taken_for_another_kind(dtype):
+    jitted = jf.jit(lambda x: x.astype(jf.complex128))
+    for other in "?bBhHiIqQlLefdFD":
+        for code in dtype, other:
+            host = np.array([-3, 0, 2]).astype(code)
+            assert_same(jitted(host), host.astype(complex))
+
+
+def test_many_operands():
+    hosts, jitted = [*floats(40, 3)], jf.jit(lambda *arrays: (*[-x for x in arrays],))
+    for _ in range(2):
+        np.testing.assert_array_equal(jitted(*hosts), np.negative(hosts))
+
+
+def test_a_float_in_other_company():
+    host = floats(3)
+
+    def function(x, rate):
+        listed = jf.asarray([[rate, x[0]], [1, 2 * rate]]), jf.asarray([host, host])
+        compared = jf.asarray(host < rate), jf.asarray(rate <= host), rate == "auto"
+        return *listed, *compared, x * (host * rate), *divmod(copy.deepcopy(rate).real, 0.25)
+
+    jitted, x = jf.jit(function), jf.asarray(floats(3))
+    for rate in 0.6, -1.3:
+        host += 1
+        for got, want in zip(jitted(x, rate), function(x, rate), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_a_gradient_passes_through_a_call(captured):
+    square = jf.jit(lambda x: x * x)
+    square(jf.ones(2))
+
+    def loss(x):
+        return jf.sum(jf.jit(lambda: x * x)() if captured else square(x))
+
+    assert jf.grad(loss)(jf.asarray([1.0, 3.0])).tolist() == [2, 6]
+
+
+def test_a_captured_buffer_is_read_anew():
+    memory = bytearray(2)
+    jitted = jf.jit(lambda: jf.asarray(memory) + 1)
+    jitted()
+    memory[1] = 5
+    assert jitted().tolist() == [1, 6]
+
+
+def test_a_complex_argument_keeps_the_sign_of_its_zero():
+    jitted = jf.jit(lambda z: jf.sqrt(jf.asarray(z)))
+    assert [complex(jitted(complex(-4, zero))) for zero in (0.0, -0.0)] == [2j, -2j]
+
+
+def test_a_captured_result_is_the_array_itself():
+    total = jf.zeros(2)
+
+    @jf.jit
+    def add(x):
+        total[...] += x
+        return total
+
+    assert add(jf.ones(2)) is total
+    out = np.empty(2)
+    np.testing.assert_array_equal(add(jf.ones(2), out=out), [2, 2])
+
+
+def test_a_generator_is_an_input():
+    def draw(first, second):
+        return first.random(2) + second.random(2)
+
+    jitted, traces = counted(draw)
+    for seed in range(3):
+        ours, theirs = jf.random.default_rng(seed), jf.random.default_rng(seed)
+        for _ in range(2):
+            assert_same(jitted(ours, ours), np.asarray(draw(theirs, theirs)))
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("xp", [np, jf])
+def test_a_call_that_runs_plainly_draws_once(xp):
+    def outcome(wrap):
+        rng, x = jf.random.default_rng(1), xp.zeros(3)
+
+        @wrap
+        def function(a, b):
+            a += 1
+            return rng.random(3) + b
+
+        return function(x, x)
+
+    assert_same(outcome(jf.jit), np.asarray(outcome(lambda function: function)))
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen": True}, {"slots": True}, {"eq": False}])
+def test_a_dataclass_is_a_container(options):
+    kind = dataclasses.make_dataclass("Body", ["place", "speed"], **options)
+    jitted, traces = counted(lambda body: kind([body.place[0] + body.speed], body.speed / 2))
+    body = kind([jf.zeros(2)], 8.0)
+    for _ in range(3):
+        body = jitted(body)
+    assert (body.place[0].tolist(), body.speed, len(traces)) == ([14, 14], 1, 1)
+
+
+def test_a_hashable_dataclass_of_options_is_a_value():
+    kind = dataclasses.make_dataclass("Options", ["rate"], frozen=True)
+    jitted = jf.jit(lambda x, options: x if options.rate > 0 else -x)
+    assert [float(jitted(jf.ones(()), kind(rate))) for rate in (1.0, -1.0)] == [1, -1]
+
+
+class Layer:
+    scale = 1
+
+    def __init__(self):
+        self.weights, self.steps, self.traces = [jf.ones(2)], 0, []
+
+    def forward(self, x):
+        self.traces.append(1)
+        return x * self.weights[0] * self.scale
+
+    def remember(self, x):
+        self.traces.append(1)
+        self.latest = x + 1
+        return self.latest * 2
+
+    def count(self, x):
+        self.steps += 1
+        return x + self.steps
+
+    def rebind(self, x):
+        self.weights[0] = self.weights[0] + x
+        return self.weights[0] + 0
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_an_object_that_changes_is_traced_again(bound):
+    layer, x = Layer(), jf.ones(2)
+
+    def jitted(name):
+        method = jf.jit(getattr(layer if bound else Layer, name))
+        return lambda: float((method(x) if bound else method(layer, x))[0])
+
+    forward, count, remember = map(jitted, ["forward", "count", "remember"])
+    assert [forward(), forward(), len(layer.traces)] == [1, 1, 1]
+    layer.weights[0] = jf.full(2, 3.0)
+    assert forward() == 3
+    layer.scale = 2
+    assert [forward(), forward(), len(layer.traces)] == [6, 6, 3]
+    assert [count(), count(), count()] == [2, 3, 4]
+    assert [remember() for _ in range(5)] == [4] * 5
+    assert len(layer.traces) == 5
+
+
+def test_state_that_the_first_call_makes_is_used():
+    state = {}
+
+    @jf.jit
+    def function():
+        if not state:
+            state.update(count=jf.zeros(()), rng=jf.random.default_rng(3))
+        state["count"] += 1
+        return state["count"] + state["rng"].random(2)
+
+    rng = jf.random.default_rng(3)
+    for count in 1, 2, 3:
+        assert_same(function(), np.asarray(count + rng.random(2)))
+
+
+def test_rebinding_is_not_passed_over():
+    total = jf.zeros(2)
+
+    def add(x):
+        nonlocal total
+        total = total + x
+        return total * 2
+
+    for jitted in jf.jit(add), jf.jit(Layer().rebind):
+        jitted(jf.ones(2))
+        with pytest.raises(TypeError, match="is not replayed"):
+            jitted(jf.ones(2))
+
+
+def test_an_interrupted_trace_leaves_nothing_behind():
+    total, stops = jf.zeros(2), [KeyboardInterrupt]
+
+    @jf.jit
+    def function(depth):
+        total[...] += 1
+        if stops:
+            raise stops.pop()
+        return function(depth - 1) if depth else total * 1
+
+    with pytest.raises(KeyboardInterrupt):
+        function(2)
+    assert total.tolist() == [0, 0]
+    assert function(2).tolist() == [3, 3]
+
+
+def set_row(table, picks):
+    table[3] = picks[0]
+
+
+def add_to_rows(table, picks):
+    old = table[5] * 2
+    table[5] += table[4]
+    table[6:8, ::2] -= 1
+    table[5, 0] *= 3
+    return old
+
+
+def add_to_picked(table, picks):
+    table[picks] += 1
+    table[0] = 7
+    return table[2].sum()
+
+
+@pytest.mark.parametrize("kind", ["argument", "captured", "numpy", "view"])
+@pytest.mark.parametrize("function", [set_row, add_to_rows, add_to_picked])
+def test_a_write_to_a_part_copies_nothing(function, kind):
+    want, picks = floats(1000, 500), np.array([2, 800])
+    table = want.copy() if kind == "numpy" else jf.asarray(want)
+    target, want_target = (table[100:], want[100:]) if kind == "view" else (table, want)
+    jitted = jf.jit(lambda given, picks: function(target if given is None else given, picks))
+    jf.set_option("memory_limit", jf.stats()["bytes_live"] + want.nbytes // 2)
+    try:
+        for _ in range(3):
+            got = jitted(None if kind == "captured" else target, picks)
+            expected = function(want_target, picks)
+            assert got is expected or np.allclose(got, expected, atol=1e-2)
+    finally:
+        jf.set_option("memory_limit", None)
+    np.testing.assert_array_equal(table, want)
+
+
+@pytest.mark.parametrize("keep", [jf.copy, np.asarray, np.from_dlpack, lambda x: x[3] + 0])
+def test_a_write_in_place_spares_those_who_hold_the_old_value(keep):
+    table, jitted = jf.asarray(np.zeros((1000, 500))), jf.jit(set_row)
+    row = table[3]
+    for value in 1, 2:
+        kept = keep(table)
+        jitted(table, jf.asarray([value]))
+        assert np.max(kept) == value - 1
+        assert float(row[0]) == value
+
+
+def test_a_bad_index_stops_a_run_before_it_writes_in_place():
+    def function(first, second, picks):
+        first[0] = 1
+        second[picks + first[:1].sum().astype(int)] = 1
+
+    tables = jf.asarray(np.zeros(50_000)), np.zeros(50_000)
+    with pytest.raises(IndexError):
+        jf.jit(function)(*tables, np.array([50_000]))
+    assert not np.any(tables[0])
+    assert not np.any(tables[1])
+
+
+def test_other_threads_see_a_write_in_place_whole():
+    table, torn = jf.asarray(np.zeros(400_000)), []
+
+    @jf.jit
+    def bump():
+        table[:20_000] += 1
+        table[-20_000:] += 1
+
+    def look():
+        for _ in range(300):
+            seen = np.asarray(table)
+            torn.append(seen[0] != seen[-1])
+            del seen
+
+    bump()
+    thread = threading.Thread(target=look)
+    thread.start()
+    while thread.is_alive():
+        bump()
+    assert not any(torn)
