@@ -1,4 +1,4 @@
-/* Layers with weights, and dropout. */
+/* Linear layers, norms and dropout. */
 #include <math.h>
 
 #include "neural/neural.h"
@@ -28,30 +28,23 @@ static jf_var linear(jf_var x, jf_var weight, jf_var bias) {
     return in_dtype(bias.id ? jf_add(y, in_dtype(bias, working)) : y, dtype);
 }
 
-static jf_var embedding(jf_var indices, jf_var weight) {
-    array_facts picks, table;
-    CHECK_OR_REFUSE(facts_of(indices, &picks));
-    CHECK_OR_REFUSE(facts_of(weight, &table));
-    if (!dtype_is_integer(picks.dtype))
-        return REFUSAL(JF_ERROR_TYPE, "embedding: the indices must be integers, but are %s",
-                       describe_facts(&picks).text);
-    if (table.rank != 2)
-        return REFUSAL(JF_ERROR_VALUE, "embedding: the weight must be a matrix, but is %s",
-                       describe_facts(&table).text);
-    return jf_take(weight, indices, 0);
-}
-
 typedef struct moments {
     jf_var mean, variance;
 } moments;
 
-/* The variance is taken about a constant that equals the mean, less the square of their difference.
- * That has the same value and derivatives of every order. But the mean's cotangent then does not
- * wait for the variance's, which saves the backward pass a sweep over `x`. */
-static moments moments_of(jf_var x, int count, const int64_t *axes) {
+/* `x` less its mean is `offsets` less `excess`. The offsets are taken from a constant that equals
+ * the mean, so the excess is 0 and only its derivatives count. They are right to every order, and
+ * no sum of the backward pass then waits for another, which saves a sweep over `x`. */
+typedef struct deviations {
+    moments of_x;
+    jf_var offsets, excess;
+} deviations;
+
+static deviations deviations_of(jf_var x, int count, const int64_t *axes) {
     jf_var mean = jf_mean(x, count, axes, true), centre = jf_stop_gradient(mean);
-    jf_var spread = jf_mean(jf_square(jf_subtract(x, centre)), count, axes, true);
-    return (moments){mean, jf_subtract(spread, jf_square(jf_subtract(mean, centre)))};
+    jf_var offsets = jf_subtract(x, centre), excess = jf_subtract(mean, centre);
+    jf_var spread = jf_mean(jf_square(offsets), count, axes, true);
+    return (deviations){{mean, jf_subtract(spread, jf_square(excess))}, offsets, excess};
 }
 
 static jf_var inverse_deviation(jf_var variance, double epsilon) {
@@ -74,9 +67,9 @@ static jf_var layer_norm(jf_var x, int rank, const int64_t *shape, jf_var weight
     int64_t axes[JF_MAX_DIMS];
     for (int k = 0; k < rank; k++)
         axes[k] = k - rank;
-    x = widened(x, &in);
-    const moments row = moments_of(x, rank, axes);
-    jf_var y = jf_multiply(jf_subtract(x, row.mean), inverse_deviation(row.variance, epsilon));
+    const deviations row = deviations_of(widened(x, &in), rank, axes);
+    jf_var scale = inverse_deviation(row.of_x.variance, epsilon);
+    jf_var y = jf_subtract(jf_multiply(row.offsets, scale), jf_multiply(row.excess, scale));
     if (weight.id)
         y = jf_multiply(y, widened(weight, &in));
     return in_dtype(bias.id ? jf_add(y, widened(bias, &in)) : y, in.dtype);
@@ -150,17 +143,20 @@ static jf_var batch_norm(jf_var x, moments running, jf_var weight, jf_var bias, 
     for (int k = 0; k < in.rank - 1; k++)
         axes[k] = k + (k > 0);
     x = widened(x, &in);
-    const moments used =
-        training ? moments_of(x, in.rank - 1, axes)
-                 : (moments){by_channel(running.mean, &in), by_channel(running.variance, &in)};
-    jf_var scale = inverse_deviation(used.variance, epsilon);
+    const deviations used =
+        training ? deviations_of(x, in.rank - 1, axes)
+                 : (deviations){.of_x.variance = by_channel(running.variance, &in),
+                                .offsets = jf_subtract(x, by_channel(running.mean, &in))};
+    jf_var scale = inverse_deviation(used.of_x.variance, epsilon);
     if (weight.id)
         scale = jf_multiply(scale, by_channel(weight, &in));
-    jf_var y = jf_multiply(jf_subtract(x, used.mean), scale);
-    y = in_dtype(bias.id ? jf_add(y, by_channel(bias, &in)) : y, in.dtype);
+    jf_var shift = bias.id ? by_channel(bias, &in) : jf_real(0);
+    if (training)
+        shift = jf_subtract(shift, jf_multiply(used.excess, scale));
+    jf_var y = in_dtype(jf_add(jf_multiply(used.offsets, scale), shift), in.dtype);
     CHECK_OR_REFUSE(jf_check(y));
     if (training && running.mean.id)
-        CHECK_OR_REFUSE(track(running, used, momentum, in.size / in.shape[1]));
+        CHECK_OR_REFUSE(track(running, used.of_x, momentum, in.size / in.shape[1]));
     return y;
 }
 
@@ -178,10 +174,6 @@ static jf_var dropout(jf_var x, double probability, jf_random_key key) {
 
 jf_var jf_linear(jf_var x, jf_var weight, jf_var bias) {
     COMPOSE("linear", linear(x, weight, bias), x, weight, bias);
-}
-
-jf_var jf_embedding(jf_var indices, jf_var weight) {
-    COMPOSE("embedding", embedding(indices, weight), indices, weight);
 }
 
 jf_var jf_layer_norm(jf_var x, int ndim, const int64_t *shape, jf_var weight, jf_var bias,

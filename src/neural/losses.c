@@ -32,13 +32,11 @@ static jf_status read_classes(const routine_array *arrays, const int64_t *argume
         const int64_t *given = load_indexes(target, &elements, first, count, room);
         for (int k = 0; k < count; k++) {
             bool ignored = given[k] == arguments[CLASS_TO_IGNORE] && (is_signed || given[k] >= 0);
-            bool negative = is_signed && given[k] < 0;
             if (!ignored && (uint64_t)given[k] >= (uint64_t)arguments[CLASS_COUNT])
-                return fail(
-                    JF_ERROR_INDEX,
-                    "%s: the target %s%" PRIu64 " is out of range for %" PRId64 " classes",
-                    arguments[CLASS_OF_LOGITS] ? "cross_entropy" : "nll_loss", negative ? "-" : "",
-                    negative ? -(uint64_t)given[k] : (uint64_t)given[k], arguments[CLASS_COUNT]);
+                return fail(JF_ERROR_INDEX,
+                            "%s: the target %s is out of range for %" PRId64 " classes",
+                            arguments[CLASS_OF_LOGITS] ? "cross_entropy" : "nll_loss",
+                            describe_index(given[k], target->dtype).text, arguments[CLASS_COUNT]);
             classes[first + k] = ignored ? IGNORED : (int32_t)given[k];
             counted += !ignored;
         }

@@ -3,6 +3,9 @@
 #ifndef JF_NEURAL_NEURAL_H
 #define JF_NEURAL_NEURAL_H
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "products/contract.h"
 
 /* Fails unless `x` holds real floats. `role` is "the input" or the like. */
@@ -29,6 +32,16 @@ static inline jf_status check_range(const char *role, double value, double low, 
         return JF_OK;
     return fail(JF_ERROR_VALUE, "neural: %s must be from %g to %g, but is %g", role, low, high,
                 value);
+}
+
+/* An index as it was before it was widened to 64 bits. */
+static inline description describe_index(int64_t index, jf_dtype dtype) {
+    description said;
+    if (dtypes[dtype].kind == KIND_SIGNED)
+        snprintf(said.text, sizeof said.text, "%" PRId64, index);
+    else
+        snprintf(said.text, sizeof said.text, "%" PRIu64, (uint64_t)index);
+    return said;
 }
 
 static inline jf_var widened(jf_var x, const array_facts *facts) {
