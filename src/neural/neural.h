@@ -51,7 +51,7 @@ static inline jf_var widened(jf_var x, const array_facts *facts) {
 /* What is taken from a softmax's arguments so that no exponential overflows. It cancels, so it has
  * no part in a gradient. */
 static inline jf_var softmax_shift(jf_var x, int axis) {
-    return jf_max(jf_stop_gradient(x), JF_LIST(axis), true);
+    return jf_stop_gradient(jf_max(x, JF_LIST(axis), true));
 }
 
 #endif
