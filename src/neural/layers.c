@@ -89,13 +89,16 @@ static jf_var moved(jf_var running, jf_var batch, double momentum, double correc
                                    jf_multiply(target, jf_real(momentum * correction))));
 }
 
-/* The running variance is the unbiased one. */
+/* The running variance is the unbiased one. Nothing reads these during training, so left pending
+ * they would keep every batch in memory, and one that fails would spoil them for good. */
 static jf_status track(moments running, moments batch, double momentum, int64_t count) {
     jf_var mean = moved(running.mean, batch.mean, momentum, 1);
     jf_var variance =
         moved(running.variance, batch.variance, momentum, (double)count / (double)(count - 1));
-    TRY(jf_check(mean));
-    TRY(jf_check(variance));
+    const jf_var statistics[] = {mean, variance, batch.mean, batch.variance};
+    for (int k = 0; k < 2; k++)
+        TRY(jf_check(statistics[k]));
+    TRY(jf_eval(4, statistics));
     TRY(jf_assign(running.mean, mean));
     return jf_assign(running.variance, variance);
 }

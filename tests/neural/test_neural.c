@@ -79,9 +79,11 @@ static jf_var train(const model *m, jf_var rate) {
 static void a_plan_trains_as_calls_do(void) {
     const model called = new_model(), planned = new_model();
     jf_plan *plan;
+    jf_scope recording = jf_scope_begin();
     CHECK(jf_record(&plan) == JF_OK);
     jf_var loss = train(&planned, jf_real_input(plan));
     CHECK(jf_prepare(plan, 1, &loss) == JF_OK);
+    jf_scope_end(recording);
     jf_statistics warm = {0};
     double value = NAN;
     for (int step = 0; step < 40; step++) {

@@ -236,6 +236,8 @@ def test_running_statistics(wrap):
     nn.batch_norm(x[:0], mean, variance, training=True)
     with pytest.raises(ValueError, match="running variance is read-only"):
         nn.batch_norm(x, mean, jf.broadcast_to(1.0, 3), training=True)
+    with pytest.raises(IndexError, match="9 is out of range"):
+        nn.batch_norm(nn.embedding([0, 9], x[:, :, 0]), mean, variance, training=True)
     np.testing.assert_allclose(running, want)
 
 

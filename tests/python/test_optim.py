@@ -84,7 +84,7 @@ def test_training_learns_in_flat_memory_and_compiles_once(kind, wrap):
     def step(rate):
         loss, grads = jf.value_and_grad(loss_of)(params)
         optimizer.lr = rate
-        optimizer.step(optim.clip_grad_norm(grads, 1.0)[0], loss, running)
+        optimizer.step(optim.clip_grad_norm(grads, 1.0)[0], loss)
         return loss
 
     first = [float(step(0.1)) for _ in range(3)]
