@@ -96,8 +96,8 @@ static jf_status hold_array(calling *c, int k, var *x) {
     return JF_OK;
 }
 
-static bool is_given_array(const plan_input *input, const jf_var *arrays) {
-    return input->kind == INPUT_ARRAY && arrays && arrays[input->position].id;
+static jf_var given_array(const plan_input *input, const jf_var *arrays) {
+    return input->kind == INPUT_ARRAY && arrays ? arrays[input->position] : JF_ABSENT;
 }
 
 jf_status check_replay(const jf_plan *plan, const jf_var *arrays) {
@@ -105,8 +105,8 @@ jf_status check_replay(const jf_plan *plan, const jf_var *arrays) {
     calls++;
     for (const plan_input *input = plan->inputs; input < plan->inputs + plan->input_count;
          input++) {
-        const var *x =
-            is_given_array(input, arrays) ? resolve(arrays[input->position]) : input->captured;
+        jf_var given = given_array(input, arrays);
+        const var *x = given.id ? resolve(given) : input->captured;
         if (!x || !x->cell)
             continue;
         if (node_is_taped(x->cell->node))
@@ -126,8 +126,9 @@ static jf_status hold_input(calling *c, int k) {
         c->held[k] = input->captured ? node_retain(input->captured->cell->node) : NULL;
         return JF_OK;
     }
-    if (is_given_array(input, c->arrays))
-        return hold_array(c, k, resolve(c->arrays[input->position]));
+    jf_var given = given_array(input, c->arrays);
+    if (given.id)
+        return hold_array(c, k, resolve(given));
     if (input->written >= 0 && !c->writes_data)
         return fail(JF_ERROR_VALUE, "run: the plan writes to input %d, which must be an array",
                     input->position);
