@@ -1,1 +1,3 @@
-routine_templates += {}
+routine_templates += {
+  'convolution/kernels.jf': files('kernels.jf', 'moves.jf', 'pool.jf', 'products.jf'),
+}

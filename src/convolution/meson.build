@@ -1,1 +1,3 @@
-core_sources += files()
+core_sources += files(
+  'convolve.c', 'correlate.c', 'pool.c', 'staging.c', 'tiles.c', 'weights.c', 'window.c',
+)
