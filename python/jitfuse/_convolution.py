@@ -25,7 +25,10 @@ _average_pool = c.declare("jf_average_pool", *_POOL)
 def _for_each_axis(name: str, x: Array, noun: str, given: Integers, least: int) -> list[int]:
     """One number or several, as one for each spatial axis. C refuses an array of another rank."""
     count = min(max(x.ndim - 2, 1), _SPATIAL_AXES)
-    numbers = [integer(name, number) for number in integers(given)]
+    try:
+        numbers = [integer(name, number) for number in integers(given)]
+    except TypeError:
+        raise TypeError(f"{name}: the {noun} takes integers, not {given!r}") from None
     if len(numbers) not in (1, count) and count == x.ndim - 2:
         raise ValueError(f"{name}: the {noun} has {len(numbers)} numbers for {count} spatial axes")
     if any(number < least for number in numbers):

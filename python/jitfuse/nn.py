@@ -9,11 +9,14 @@ from . import _library as c
 from . import random
 from ._arguments import axis_number, integer
 from ._array import Array, Operand, as_array, as_operand, own
+from ._convolution import average_pool, conv, max_pool
 from ._library import Integers
 from ._tracing import Key
 
 __all__ = [
+    "average_pool",
     "batch_norm",
+    "conv",
     "cross_entropy",
     "dropout",
     "embedding",
@@ -22,6 +25,7 @@ __all__ = [
     "layer_norm",
     "linear",
     "log_softmax",
+    "max_pool",
     "nll_loss",
     "relu",
     "scaled_dot_product_attention",

@@ -1,6 +1,6 @@
-/* jf_conv, and its three routines. The sum of out * conv(in, weights) is linear in each of the three
- * arrays, and a routine gives its gradient by one from the other two. So they are each other's
- * gradients, to any order. */
+/* jf_conv, and its three routines. The sum of out * conv(in, weights) is linear in each of the
+ * three arrays, and a routine gives its gradient by one from the other two. So they are each
+ * other's gradients, to any order. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -104,7 +104,8 @@ static void pack_panel(void *context, int64_t task, int thread) {
     int64_t first = panel * work->panel_filters, row_step = work->panel_filters * c->item;
     int64_t filters = lesser(c->filters - first, work->panel_filters);
     char *to = packed_group(work, group) + panel * work->panel_bytes;
-    const char *from = c->weights.data + group * c->weights.group_step + first * c->weights.steps[0];
+    const char *from =
+        c->weights.data + group * c->weights.group_step + first * c->weights.steps[0];
     if (has_dense_filters(c)) {
         c->kernels->transpose(
             &(transposition){to, from, row_step, c->weights.steps[0], filters, work->depth, true});
@@ -138,7 +139,8 @@ static void fill_tables(job *work) {
         for (int64_t k = 0; k < work->depth; k++)
             work->summands[k].target = k * row_step;
         list_vectors(c, work->task_filters, work->filters);
-        for (line *v = work->filters; v < work->filters + work->task_filters / c->kernels->lanes; v++)
+        for (line *v = work->filters; v < work->filters + work->task_filters / c->kernels->lanes;
+             v++)
             v->source = v->target / row_step * work->panel_bytes + v->target % row_step;
         return;
     }
@@ -165,10 +167,9 @@ static void turn_results(const job *work, const block *part, int64_t filters, co
                          const tensor *results) {
     int64_t step = work->task_filters * work->c.item, rows = part->positions / part->counts[0];
     for (int64_t image = 0; image < part->counts[0]; image++)
-        work->c.kernels->transpose(&(transposition){results->data + image * results->steps[0],
-                                                    turned + image * rows * step,
-                                                    results->channel_step, step, rows, filters,
-                                                    false});
+        work->c.kernels->transpose(&(transposition){
+            results->data + image * results->steps[0], turned + image * rows * step,
+            results->channel_step, step, rows, filters, false});
 }
 
 static void scatter_results(const correlation *c, const block *part, int64_t filters,
@@ -192,7 +193,8 @@ static void run_task(void *context, int64_t task, int thread) {
     int64_t end = lesser(group + work->task_groups, c->groups);
     const block part = block_at(c, &work->plan, task / work->group_parts);
 
-    char *scratch = work->scratch + thread * work->thread_bytes, *staged = scratch + work->staged_at;
+    char *scratch = work->scratch + thread * work->thread_bytes,
+         *staged = scratch + work->staged_at;
     line *positions = (line *)scratch;
     memset(staged, 0, work->turned_at - work->staged_at);
     tensor results = results_of(work, &part, NULL, scratch);

@@ -2,9 +2,11 @@
  * notes where each lay, and its gradient spreads a cotangent back to there. */
 #include <string.h>
 
+#include "api/boundary.h"
 #include "base/numbers.h"
 #include "convolution/correlation.h"
 #include "convolution/window.h"
+#include "graph/tape.h"
 #include "products/contract.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -80,17 +82,44 @@ static jf_status spread_gradient(const routine_backward *given, jf_var *results)
 static const routine spread_routine = {"max_pool_gradient", run_spread,
                                        .gradient = spread_gradient};
 
-static jf_status maxima_gradient(const routine_backward *given, jf_var *results) {
+static const routine maxima_routine = {.name = "max_pool", .run = run_maxima};
+
+static void copy_part(const pooling *pool, long first, long end) {
+    memcpy(pool->out + first, pool->in + first, end - first);
+}
+
+static jf_status run_link(const routine_array *arrays, const int64_t *arguments) {
+    const geometry g = geometry_from(arguments);
+    const int64_t item = dtypes[arrays[0].dtype].size;
+    job work = {
+        .pool = {.in = arrays[1].data, .out = arrays[3].data},
+        .kernel = copy_part,
+        .count = g.axes[0].outputs * plane_size(&g, SIDE_OUTPUTS) * item,
+    };
+    return run_job(&work, &g, 1 / (double)item);
+}
+
+static jf_status link_gradient(const routine_backward *given, jf_var *results) {
     const geometry g = geometry_from(given->arguments);
     int64_t shape[1 + WINDOW_AXES];
     TRY(jf_shape(given->inputs[0], shape));
-    results[0] = call_windowed(&spread_routine, &g, 2,
-                               (jf_var[]){given->cotangents[0], given->outputs[1]}, (int)g.rank,
-                               shape);
+    results[0] =
+        call_windowed(&spread_routine, &g, 2, (jf_var[]){given->cotangents[0], given->inputs[2]},
+                      (int)g.rank, shape);
     return JF_OK;
 }
 
-static const routine maxima_routine = {"max_pool", run_maxima, .gradient = maxima_gradient};
+/* Takes an array, its maxima and their winners, and copies the maxima. The tape keeps a routine's
+ * inputs but not a spare output, so this is what brings the winners to the gradient. */
+static const routine link_routine = {"max_pool_link", run_link, .gradient = link_gradient};
+
+static bool is_taped(jf_var x) {
+    enter();
+    const var *found = resolve(x);
+    bool taped = found && found->cell && node_is_taped(found->cell->node);
+    leave(JF_OK);
+    return taped;
+}
 
 /* Whether the kernel's coordinates and winners fit 32 bits. */
 static bool has_small_planes(const geometry *g) {
@@ -101,13 +130,24 @@ static bool has_small_planes(const geometry *g) {
 }
 
 static jf_var maxima(const geometry *g, jf_var x, jf_dtype dtype, const int64_t *shape) {
-    bool wide = dtype == JF_FLOAT64 || !has_small_planes(g);
-    const jf_code_output outputs[] = {{wide ? JF_FLOAT64 : JF_FLOAT32, (int)g->rank, shape},
-                                      {wide ? JF_INT64 : JF_INT32, (int)g->rank, shape}};
-    jf_var input = in_dtype(x, outputs[0].dtype), results[2];
-    apply_routine(&(routine_call){&maxima_routine, 1, 2, outputs, GEOMETRY_WORDS, (const int64_t *)g},
-                  &input, results);
-    return results[0];
+    jf_dtype wide = has_small_planes(g) ? dtype_widened(dtype) : JF_FLOAT64;
+    const jf_code_output outputs[] = {
+        {wide, (int)g->rank, shape},
+        {wide == JF_FLOAT64 ? JF_INT64 : JF_INT32, (int)g->rank, shape},
+    };
+    jf_var arrays[3] = {in_dtype(x, wide)};
+    apply_routine(
+        &(routine_call){&maxima_routine, 1, 2, outputs, GEOMETRY_WORDS, (const int64_t *)g}, arrays,
+        arrays + 1);
+    return is_taped(x) ? call_windowed(&link_routine, g, 3, arrays, (int)g->rank, shape)
+                       : arrays[1];
+}
+
+static bool is_one_window(const geometry *g) {
+    for (const window_axis *axis = g->axes + 1; axis < g->axes + WINDOW_AXES; axis++)
+        if (axis->start || axis->taps != axis->inputs)
+            return false;
+    return true;
 }
 
 static jf_var means(const geometry *g, jf_var x, jf_dtype dtype, const int64_t *shape) {
@@ -116,8 +156,7 @@ static jf_var means(const geometry *g, jf_var x, jf_dtype dtype, const int64_t *
     geometry_shape(g, SIDE_INPUTS, g->axes[0].inputs, 1, planes);
     geometry_shape(g, SIDE_TAPS, 1, 1, taps);
     x = in_dtype(x, dtype_widened(dtype));
-    if (!memcmp(planes + 2, taps + 2, (rank - 2) * sizeof *taps) && shape_size(rank - 2, shape + 2) == 1 &&
-        !g->axes[1].start && !g->axes[2].start && !g->axes[3].start)
+    if (is_one_window(g))
         return jf_mean(x, rank - 2, (const int64_t[]){2, 3, 4}, true);
     jf_var ones = jf_ones(dtype_widened(dtype), rank, taps);
     jf_var sums = correlate(g, jf_reshape(x, rank, planes), ones, JF_ABSENT);

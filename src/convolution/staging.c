@@ -63,7 +63,8 @@ static staging staging_of(const correlation *c, int64_t positions) {
         staged->blocks = divide_up(axis->outputs, staged->block);
         positions = staged->blocks > 1 ? 1 : greater(positions / staged->block, 1);
 
-        /* Taps that lie far apart share so little that each is better off with a phase of its own. */
+        /* Taps that lie far apart share so little that each is better off with a phase of its own.
+         */
         int64_t common = common_divisor(axis->stride, axis->dilation);
         staged->phases = lesser(axis->stride / common, axis->taps);
         staged->shift = axis->dilation / common;
@@ -88,7 +89,7 @@ staging staging_for(const correlation *c, int64_t channels) {
     positions = lesser(greater(positions, USUAL_POSITIONS), MOST_POSITIONS);
     for (;; positions /= 2) {
         staging plan = staging_of(c, positions);
-        if (staged_bytes(&plan, channels) <= LARGE_BLOCK_BYTES || positions < 2 * FEWEST_POSITIONS)
+        if (staged_bytes(&plan, channels) <= LARGE_BLOCK_BYTES || positions / 2 < FEWEST_POSITIONS)
             return plan;
     }
 }

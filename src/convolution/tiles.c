@@ -53,8 +53,8 @@ static void run_tile(const correlation *c, const table_product *whole, table_pro
     tile->rows = whole->rows + row;
     tile->vectors = whole->vectors + vector;
     if (whole->bias)
-        tile->bias =
-            whole->bias + (whole->adds == ADD_ROW_BIAS ? row : vector * c->kernels->lanes) * c->item;
+        tile->bias = whole->bias +
+                     (whole->adds == ADD_ROW_BIAS ? row : vector * c->kernels->lanes) * c->item;
     c->kernels->tiles[height - 1][width - 1](tile);
 }
 

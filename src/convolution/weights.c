@@ -14,6 +14,9 @@ enum {
     TASK_FILTERS = 128,
     TASK_ROWS = 384, /* taps of channels */
     TASK_GROUPS = 8,
+
+    /* Rows that lie a multiple of this apart crowd into few of the cache's sets. */
+    CROWDING_STEP = 8 * LINE_BYTES,
 };
 
 typedef struct job {
@@ -55,17 +58,17 @@ static void plan_job(job *work) {
     int64_t rows = work->task_channels * taps, vectors = divide_up(work->task_filters, lanes);
     work->tile = best_tile(c->kernels, rows, vectors, true);
     double dots = (double)block_runs(&work->plan, lanes) * (double)work->task_filters;
-    work->by_filters = (work->tile.cycles + TRANSPOSING_CYCLES * (double)vectors) *
-                           (double)work->plan.positions <
-                       dots * (double)(rows + 2 * divide_up(rows, DOT_ROWS));
+    work->by_filters =
+        (work->tile.cycles + TRANSPOSING_CYCLES * (double)vectors) * (double)work->plan.positions <
+        dots * (double)(rows + 2 * divide_up(rows, DOT_ROWS));
     work->task_groups = work->by_filters ? 1 : greater(TASK_GROUPS / c->channels / c->filters, 1);
     work->channel_parts = divide_up(c->channels, work->task_channels);
     work->filter_parts = divide_up(c->filters, work->task_filters);
     work->group_parts = divide_up(c->groups, work->task_groups);
 
     work->row_step = work->by_filters ? vectors * lanes * c->item : 0;
-    if (work->row_step % (8 * LINE_BYTES) == 0 && work->by_filters)
-        work->row_step += LINE_BYTES; /* or a tile's vectors would crowd into few of the cache's sets */
+    if (work->row_step % CROWDING_STEP == 0 && work->by_filters)
+        work->row_step += LINE_BYTES;
     work->staged_at = table_bytes(work->plan.positions);
     work->turned_at = work->staged_at + staged_bytes(&work->plan, work->task_channels);
     work->sums_at = work->turned_at + work->plan.positions * work->row_step;
@@ -78,9 +81,9 @@ static void add_by_filters(const job *work, const block *part, const share *mine
     int64_t positions = part->positions / part->counts[0];
     char *turned = scratch + work->turned_at;
     for (int64_t image = 0; image < part->counts[0]; image++)
-        c->kernels->transpose(&(transposition){turned + image * positions * work->row_step,
-                                               out + image * c->out.steps[0], work->row_step,
-                                               c->out.channel_step, mine->filters, positions, true});
+        c->kernels->transpose(&(transposition){
+            turned + image * positions * work->row_step, out + image * c->out.steps[0],
+            work->row_step, c->out.channel_step, mine->filters, positions, true});
     multiply_tables(c, work->tile,
                     &(table_product){
                         .a = scratch + work->staged_at,
@@ -137,14 +140,17 @@ static void run_task(void *context, int64_t task, int thread) {
     };
     all.rows = all.channels * work->plan.taps;
 
-    char *scratch = work->scratch + thread * work->thread_bytes, *staged = scratch + work->staged_at;
+    char *scratch = work->scratch + thread * work->thread_bytes,
+         *staged = scratch + work->staged_at;
     memset(scratch + work->sums_at, 0, all.rows * work->row_step);
     for (int64_t group = first; group < end && !work->by_filters; group++)
         for (int64_t k = 0; k < all.filters; k++)
-            memset(in_group(c, all, group).weights + k * c->weights.steps[0], 0, all.rows * c->item);
+            memset(in_group(c, all, group).weights + k * c->weights.steps[0], 0,
+                   all.rows * c->item);
 
     int64_t blocks = work->plan.blocks;
-    for (int64_t at = slice * blocks / work->slices; at < (slice + 1) * blocks / work->slices; at++) {
+    for (int64_t at = slice * blocks / work->slices; at < (slice + 1) * blocks / work->slices;
+         at++) {
         const block part = block_at(c, &work->plan, at);
         int64_t steps[WINDOW_AXES];
         packed_steps(&part, work->row_step, steps);
