@@ -111,8 +111,11 @@ static void weigh(visit *v) {
     n->depth = 0;
     for (int k = 0; k < n->input_count; k++) {
         const visit *input = n->inputs[k]->visit;
+        /* An input that is broadcast will be stored, unless it is cheap. */
+        bool stretched = n->kind == NODE_OP && input->node->size < n->size;
+        bool loaded = input->stored || k < whole_inputs(n) || (stretched && input->cost > STORE_COST);
         if (k == 0 || n->inputs[k] != n->inputs[k - 1])
-            cost += input->stored || k < whole_inputs(n) ? 1 : input->cost;
+            cost += loaded ? 1 : input->cost;
         if (!input->kept)
             waste = greater(waste, input->waste);
         n->depth = greater(n->depth, input->kept ? 1 : input->node->depth + 1);
