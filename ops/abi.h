@@ -27,7 +27,8 @@ typedef struct tile_operand {
     char *data;
     long lane_step;
     long row_step;
-    long ahead; /* a load asks the cache for what lies this many bytes further on */
+    long depth_step; /* in a sheet, from one element of a column to the next */
+    long ahead;      /* a load asks the cache for what lies this many bytes further on */
 } tile_operand;
 
 /* A rectangle of a stage's domain. Vectors run along its lanes. */
@@ -39,6 +40,11 @@ typedef struct tile {
     char *slots;                  /* the tcc tier's temporaries, aligned for any vector */
     int streaming;                /* a bit for each store that should bypass the cache */
     int fresh;                    /* how many first rows start their column accumulators afresh */
+
+    /* A sheet has a column of `depth` elements, at most a block, at every row and lane. A kernel
+     * reduces them all, or has `by_elements` call it for one element at a time, with no depth. */
+    long depth;
+    void (*by_elements)(const struct tile *work);
 } tile;
 
 typedef void (*stage_function)(const tile *work);

@@ -22,6 +22,7 @@ typedef enum stage_form {
     FORM_MAP,
     FORM_ROWS,    /* reduces each row along its lanes */
     FORM_COLUMNS, /* reduces each lane down the rows, into one chain */
+    FORM_SHEETS,  /* reduces a short column at each row and lane: see tile.depth */
 } stage_form;
 
 /* Those before INSTRUCTION_STORE are values, and come first in a program. */

@@ -1,13 +1,16 @@
 /* Turns a key into the definitions that native/kernel.jf and tcc/kernel.jf expand, as records for
  * @each. K and B give a record's type; a bool is a mask as wide as the stage's widest type.
  *
- *   stage       form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
- *     value       kind, K, B, varies, slot, and by kind:
- *                   one with an operand: operand, step    a scalar: scalar, room (bytes of its
- * slot) an op: name, OP_K, OP_B               a user's op: expression, T
- *                   one with arguments: target (the operand of a store that takes it) argument
- * from (a value), FROM_K, FROM (bits), constant store       K, B, from, operand, step reduction K,
- * B, from, operand, name, paired, position (a value), slot */
+ *   stage        form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
+ *     value      kind, K, B, varies, slot, and by kind:
+ *                  one with an operand: operand, step
+ *                  a scalar: scalar, room (bytes of its slot)
+ *                  an op: name, OP_K, OP_B, by_constant (it divides a row by one number)
+ *                  a user's op: expression, T
+ *                  one with arguments: target (the operand of a store that takes it)
+ *       argument from (a value), FROM_K, FROM (bits), constant
+ *     store      K, B, from, operand, step
+ *     reduction  K, B, from, operand, name, paired, position (a value), slot */
 #include "codegen/source.h"
 
 #include <stdio.h>
@@ -23,6 +26,7 @@ enum {
     VECTOR_ROOM = 64, /* bytes, for the widest vector */
     NAME_SIZE = 64,
     INTERLEAVED_COST = 16,
+    SHEET_COPIES = 4,
     DEFINITIONS_PER_LINE = 24, /* at most; and DEFINITIONS_PER_ARGUMENT more for each of those */
     DEFINITIONS_PER_ARGUMENT = 4,
 };
@@ -86,7 +90,8 @@ static int find_facts(const program *code, facts *known) {
         const instruction *i = &code->instructions[k];
         known[k] = (facts){.operand = operands, .varies = PER_CALL, .last_use = k, .target = -1};
         if (instruction_has_step(i))
-            known[k].varies = i->step == STEP_UNIFORM ? PER_ROW : PER_LANE;
+            known[k].varies =
+                i->step == STEP_UNIFORM && code->form != FORM_SHEETS ? PER_ROW : PER_LANE;
         /* These must know which lanes are real, and only a step along a row does. */
         if (i->kind >= INSTRUCTION_USER)
             known[k].varies = PER_LANE;
@@ -162,13 +167,15 @@ static int widest_bits(const program *code) {
 }
 
 /* Costly ops are long chains of dependent instructions, and two such chains side by side keep the
- * processor busier than one. */
+ * processor busier than one. In a sheet, cheap vectors share the work of its loops. */
 static int copies_of(const program *code) {
     int cost = 0;
     for (int k = 0; k < code->count; k++)
         if (code->instructions[k].kind == INSTRUCTION_OP)
             cost += ops[code->instructions[k].code].cost;
-    return cost >= INTERLEAVED_COST ? 2 : 1;
+    if (cost >= INTERLEAVED_COST)
+        return 2;
+    return code->form == FORM_SHEETS ? SHEET_COPIES : 1;
 }
 
 static void define_stage(definitions *list, const char *stage, const program *code,
@@ -225,6 +232,9 @@ static void define_stage(definitions *list, const char *stage, const program *co
         }
         if (i->kind == INSTRUCTION_OP) {
             define(list, record, "name", ops[i->code].name);
+            define_number(list, record, "by_constant",
+                          i->code == OP_DIVIDE && known[k].varies == PER_LANE &&
+                              known[i->arguments[1]].varies != PER_LANE);
             define_type(list, record, "OP_K", "OP_B", i->dtype, widest);
         }
     }
@@ -249,6 +259,7 @@ static void define_constants(definitions *list, isa_level isa) {
         {"UNIT", STEP_UNIT},
         {"UNIFORM", STEP_UNIFORM},
         {"ROWS", FORM_ROWS},
+        {"SHEETS", FORM_SHEETS},
         {"PER_CALL", PER_CALL},
         {"PER_ROW", PER_ROW},
         {"PER_LANE", PER_LANE},
@@ -265,7 +276,7 @@ static jf_status define_kernel(definitions *list, const char *key, isa_level isa
     program stages[KERNEL_MAX_STAGES];
     int count;
     TRY(key_read(&list->memory, key, stages, &count));
-    size_t room = (count + (size_t)1) * DEFINITIONS_PER_LINE + template_names_count;
+    size_t room = (count + (size_t)2) * DEFINITIONS_PER_LINE + template_names_count;
     bool has_user_op = false, names_types = false;
     for (int s = 0; s < count; s++) {
         for (int k = 0; k < stages[s].count; k++) {

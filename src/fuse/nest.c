@@ -164,12 +164,23 @@ static bool has_one_reduced_axis(const stage *made) {
     return (made->reduced & (made->reduced - 1)) == 0;
 }
 
-/* A pack that many rows share is made once for them all. */
-static int pack_cost(const stage *made, const stage_access *access) {
+/* Whether many elements of the domain read each element, which is then in the cache or a pack. */
+static bool is_shared(const stage *made, const stage_access *access) {
     for (int axis = 0; axis < made->rank; axis++)
         if (!access->strides[axis] && made->extents[axis] >= TYPICAL_LANES)
-            return 0;
-    return access->writes ? UNPACK_COST : PACK_COST;
+            return true;
+    return false;
+}
+
+/* A sheet takes a few lanes down the whole of their columns, which must not lie all over memory. */
+static bool makes_sheets(const stage *made, int lane_axis) {
+    if (!made->reduced || !has_one_reduced_axis(made) || has_axis(made->reduced, lane_axis))
+        return false;
+    int axis = __builtin_ctzll(made->reduced);
+    bool near = true;
+    for (const stage_access *a = made->accesses; a < made->accesses + made->access_count; a++)
+        near &= a->array == NO_ARRAY || magnitude(a->strides[axis]) <= 1 || is_shared(made, a);
+    return made->extents[axis] <= REDUCE_BLOCK && (near || made->pack_count);
 }
 
 static double cost_along(stage *made, node *const *touched, int axis) {
@@ -178,7 +189,7 @@ static double cost_along(stage *made, node *const *touched, int axis) {
     for (int k = 0; k < made->access_count; k++) {
         const stage_access *access = &made->accesses[k];
         if (access->pack)
-            vector += pack_cost(made, access);
+            vector += is_shared(made, access) ? 0 : access->writes ? UNPACK_COST : PACK_COST;
         else if (access->array != NO_ARRAY && step_along(made, access, axis) == STEP_STRIDED)
             vector += access->writes               ? SCATTER_COST
                       : access->strides[axis] == 2 ? ALTERNATE_COST
@@ -187,7 +198,7 @@ static double cost_along(stage *made, node *const *touched, int axis) {
     if (has_axis(made->reduced, axis) && has_one_reduced_axis(made))
         row += (int64_t)FOLD_COST * made->reduction_count;
     else
-        vector += (int64_t)SEGMENT_COST * made->reduction_count;
+        vector += (int64_t)(makes_sheets(made, axis) ? 1 : SEGMENT_COST) * made->reduction_count;
     int64_t extent = made->extents[axis];
     return ((double)vector * (double)divide_up(extent, TYPICAL_LANES) + (double)row) /
            (double)extent;
@@ -218,10 +229,11 @@ static void finish_program(const draft *from, stage *made) {
             made->code.instructions[k].step = step_along(made, access++, made->lane_axis);
 
     bool along_lanes = has_axis(made->reduced, made->lane_axis);
-    made->code.form = !from->reduces || made->grain ? FORM_MAP
-                      : !along_lanes                ? FORM_COLUMNS
-                      : has_one_reduced_axis(made)  ? FORM_ROWS
-                                                    : FORM_MAP;
+    made->code.form = !from->reduces || made->grain         ? FORM_MAP
+                      : makes_sheets(made, made->lane_axis) ? FORM_SHEETS
+                      : !along_lanes                        ? FORM_COLUMNS
+                      : has_one_reduced_axis(made)          ? FORM_ROWS
+                                                            : FORM_MAP;
     for (const sink *s = from->sinks; s < from->sinks + from->sink_count; s++) {
         const node *n = s->node;
         if (!is_reduction(n))

@@ -30,7 +30,7 @@ static bool can_pack(const stage *made, int lane_axis) {
         return false;
     return !made->reduced || has_axis(made->reduced, lane_axis) ||
            (made->field_axis >= 0 && has_axis(made->reduced, made->field_axis) &&
-            made->extents[made->field_axis] < SHORT_COLUMN);
+            made->extents[made->field_axis] <= REDUCE_BLOCK);
 }
 
 static bool are_alike(const stage *made, node *const *touched, int a, int b) {

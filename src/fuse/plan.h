@@ -18,9 +18,6 @@ enum {
     STAGE_MAX_OPERANDS = 96,
     STAGE_MAX_PACKS = 16,
     NO_ARRAY = -1,
-
-    /* Columns shorter than this are reduced in the cache, many side by side. */
-    SHORT_COLUMN = 4 * REDUCE_CHAINS,
 };
 
 /* Where a stage finds an array's elements, or a position's value. */

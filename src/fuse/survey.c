@@ -113,7 +113,8 @@ static void weigh(visit *v) {
         const visit *input = n->inputs[k]->visit;
         /* An input that is broadcast will be stored, unless it is cheap. */
         bool stretched = n->kind == NODE_OP && input->node->size < n->size;
-        bool loaded = input->stored || k < whole_inputs(n) || (stretched && input->cost > STORE_COST);
+        bool loaded =
+            input->stored || k < whole_inputs(n) || (stretched && input->cost > STORE_COST);
         if (k == 0 || n->inputs[k] != n->inputs[k - 1])
             cost += loaded ? 1 : input->cost;
         if (!input->kept)

@@ -25,7 +25,9 @@ enum {
     /* A column reduction wants long runs of memory, unless it is so short that folding the chains
      * is much of the work. */
     COLUMN_LANES = 2048,
-    SHEET = 1024,
+    SHORT_COLUMN = 4 * REDUCE_CHAINS,
+    SHORT_COLUMN_LANES = 1024,
+    SHEET = 2048,
     FOLD_LEVELS = 4, /* of REDUCE_CHAINS */
 
     /* Packs of a few fields stay in the first-level cache. A transposition settles for the second,
@@ -169,21 +171,25 @@ static void cut_columns(schedule *cuts, uint64_t others, int64_t first_extent) {
     cuts->unit = REDUCE_BLOCK;
     cuts->row_axis = last_axis_of(nest->reduced);
     cuts->width_axis = nest->lane_axis;
-    int64_t lanes = cuts->length < SHORT_COLUMN ? SHEET : choice_scale(cuts->choice, COLUMN_LANES);
+    cuts->tile_rows = 1;
+    bool sheets = nest->code.form == FORM_SHEETS;
+    int64_t lanes = sheets || cuts->length < SHORT_COLUMN
+                        ? SHORT_COLUMN_LANES
+                        : choice_scale(cuts->choice, COLUMN_LANES);
     cuts->tile_lanes = even_lanes(extent_of(nest, nest->lane_axis, first_extent),
                                   lesser(lanes, lanes_for_reuse(nest, cuts->row_axis)));
-    cuts->tile_rows = 1;
     if (nest->pack_count)
         fit_packs(cuts);
-    if (others && cuts->tile_lanes <= SHEET / 2 && nest->extents[cuts->row_axis] < SHORT_COLUMN) {
-        cuts->row_axis = last_axis_of(others);
-        cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
-        int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
-        cuts->tile_rows = divide_up(rows, divide_up(rows, SHEET / cuts->sheet_pitch));
-        if (nest->pack_count)
-            fit_packs(cuts);
-        cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
-    }
+    if (!sheets && (!others || cuts->tile_lanes > SHORT_COLUMN_LANES / 2 ||
+                    nest->extents[cuts->row_axis] >= SHORT_COLUMN))
+        return;
+    cuts->row_axis = last_axis_of(others);
+    int64_t rows = extent_of(nest, cuts->row_axis, first_extent);
+    cuts->tile_rows =
+        divide_up(rows, divide_up(rows, SHEET / round_up(cuts->tile_lanes, REDUCE_CHAINS)));
+    if (nest->pack_count)
+        fit_packs(cuts);
+    cuts->sheet_pitch = round_up(cuts->tile_lanes, REDUCE_CHAINS);
 }
 
 static primitive_function find_reducer(isa_level isa, const stage_reduction *r, const char *form) {
@@ -203,7 +209,7 @@ static void plan_partials(schedule *cuts, isa_level isa, int64_t first_extent, i
     for (cuts->chunk_units = 1; cuts->chunk_units < divide_up(cuts->units, chunks); levels++)
         cuts->chunk_units *= 2;
     cuts->chunks = divide_up(cuts->units, cuts->chunk_units);
-    cuts->partial_count = levels + (nest->code.form == FORM_COLUMNS ? FOLD_LEVELS : 0);
+    cuts->partial_count = levels + (schedule_has_columns(cuts) ? FOLD_LEVELS : 0);
 
     int item = 1;
     for (int k = 0; k < nest->reduction_count; k++) {
@@ -268,7 +274,7 @@ void schedule_make(schedule *made, const stage *nest, stage_function function, i
         made->length *= has_axis(nest->reduced, axis) ? nest->extents[axis] : 1;
     if (nest->code.form == FORM_ROWS) {
         cut_rows(made, kept, first_extent, tile);
-    } else if (nest->code.form == FORM_COLUMNS) {
+    } else if (schedule_has_columns(made)) {
         cut_columns(made, kept & ~(1ULL << nest->lane_axis), first_extent);
     } else {
         made->unit = SEGMENTED_SPAN;

@@ -40,8 +40,8 @@ typedef struct schedule {
 
     int width_axis; /* the kept axis along which a tile has many results; -1 if none */
 
-    /* Where columns are short and narrow, a tile is a sheet: it has rows along a kept axis too, a
-     * call takes one element of every column, and a partial's rows lie this many results apart. */
+    /* Where columns are short and narrow, a tile is a sheet: it has rows along a kept axis too,
+     * and a partial's rows lie this many results apart. */
     int64_t sheet_pitch;
 
     int64_t length; /* elements to a result; 0 without reductions */
@@ -70,6 +70,10 @@ int schedule_threads(double work);
 /* For runs that cover at most `first_extent` of the first axis. */
 void schedule_make(schedule *made, const stage *nest, stage_function function, isa_level isa,
                    int64_t first_extent, int threads, launch_choice choice);
+
+static inline bool schedule_has_columns(const schedule *cuts) {
+    return cuts->stage->code.form == FORM_COLUMNS || cuts->stage->code.form == FORM_SHEETS;
+}
 
 /* How much of a kept axis one tile covers. */
 static inline int64_t schedule_span(const schedule *cuts, int axis) {

@@ -2,6 +2,7 @@
  * adjacent pairs, on a stack that carries like a binary counter, and so are the chunks'. */
 #include "runtime/tiles.h"
 
+#include <stddef.h>
 #include <string.h>
 
 #include "base/copy.h"
@@ -117,12 +118,14 @@ static void close_packs(const cursor *c) {
         packing_close(c->cuts, k, &c->packs[k]);
 }
 
-/* From one index of an axis to the next, within the access's pack. */
-static int64_t packed_step(const cursor *c, const stage_access *access, int axis) {
+/* From one index of an axis to the next, in the access's pack if it has one. Not for lanes. */
+static int64_t kernel_step(const cursor *c, const stage_access *access, int axis) {
+    if (!access->pack || axis < 0)
+        return step_of(access, axis);
     const packed *held = &c->packs[access->pack - 1];
-    return axis == c->nest->field_axis && c->nest->packs[access->pack - 1].along
-               ? held->pitch
-               : held->layer_pitch;
+    if (axis == c->nest->field_axis && c->nest->packs[access->pack - 1].along)
+        return held->pitch;
+    return axis == c->cuts->row_axis ? held->layer_pitch : 0;
 }
 
 static char *packed_address(const cursor *c, const stage_access *access) {
@@ -131,7 +134,7 @@ static char *packed_address(const cursor *c, const stage_access *access) {
     int64_t at =
         access->field * held->pitch + (c->at[c->nest->lane_axis] - c->first_lane) * access->item;
     if (row_axis >= 0)
-        at += (c->at[row_axis] - c->first_row) * packed_step(c, access, row_axis);
+        at += (c->at[row_axis] - c->first_row) * kernel_step(c, access, row_axis);
     if (field_axis != row_axis && c->nest->packs[access->pack - 1].along)
         at += c->at[field_axis] * held->pitch;
     return held->runs + at;
@@ -259,6 +262,13 @@ static void fold_chains(cursor *c, int64_t first, int64_t end, int64_t gap, char
     }
 }
 
+static void fold_sheet(const tile *work) {
+    cursor *c = (cursor *)((char *)work - offsetof(cursor, work));
+    int64_t depth = work->depth;
+    c->work.depth = 0;
+    fold_chains(c, 0, depth, 1, c->operands[c->nest->access_count].data);
+}
+
 /* Each of the next three reduces the `count` elements from `start` on into `partial`. */
 
 static void reduce_rows(cursor *c, int64_t start, int64_t count, char *partial) {
@@ -270,9 +280,16 @@ static void reduce_rows(cursor *c, int64_t start, int64_t count, char *partial) 
 }
 
 static void reduce_columns(cursor *c, int64_t start, int64_t count, char *partial) {
-    open_packs(c, c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) : 1,
-               covered(c, c->nest->lane_axis));
-    fold_chains(c, start, start + count, 1, partial);
+    int64_t rows = c->cuts->sheet_pitch ? covered(c, c->cuts->row_axis) : 1;
+    int64_t lanes = covered(c, c->nest->lane_axis);
+    open_packs(c, rows, lanes);
+    if (c->nest->code.form == FORM_SHEETS) {
+        point_at(c->cuts, partial, c->operands + c->nest->access_count);
+        c->work.depth = count;
+        call(c, rows, lanes);
+    } else {
+        fold_chains(c, start, start + count, 1, partial);
+    }
     close_packs(c);
 }
 
@@ -300,7 +317,7 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
         int64_t start = (first + k) * cuts->unit, count = lesser(cuts->unit, cuts->length - start);
         if (c->nest->code.form == FORM_ROWS)
             reduce_rows(c, start, count, top);
-        else if (c->nest->code.form == FORM_COLUMNS)
+        else if (schedule_has_columns(cuts))
             reduce_columns(c, start, count, top);
         else
             reduce_segments(c, start, count, top);
@@ -355,23 +372,20 @@ static void set_steps(cursor *c) {
     int64_t rows_apart =
         nest->code.form == FORM_COLUMNS && !c->cuts->sheet_pitch ? REDUCE_CHAINS : 1;
     tile_operand *operand = c->operands;
-    for (int k = 0; k < nest->access_count; k++) {
-        const stage_access *access = &nest->accesses[k];
-        int row_axis = c->cuts->row_axis;
-        *operand++ = (tile_operand){
-            NULL, access->pack ? access->item : step_of(access, nest->lane_axis),
-            (access->pack ? packed_step(c, access, row_axis) : step_of(access, row_axis)) *
-                rows_apart,
-            schedule_ahead(c->cuts, access, c->run->first_extent)};
-    }
+    int depth_axis = nest->code.form == FORM_SHEETS ? __builtin_ctzll(nest->reduced) : -1;
+    for (const stage_access *a = nest->accesses; a < nest->accesses + nest->access_count; a++)
+        *operand++ = (tile_operand){.lane_step = a->pack ? a->item : step_of(a, nest->lane_axis),
+                                    .row_step = kernel_step(c, a, c->cuts->row_axis) * rows_apart,
+                                    .depth_step = kernel_step(c, a, depth_axis),
+                                    .ahead = schedule_ahead(c->cuts, a, c->run->first_extent)};
     for (int k = 0; k < nest->reduction_count; k++) {
         const stage_reduction *r = &nest->reductions[k];
         int64_t length =
             is_segmented(c->cuts) ? nest->extents[nest->lane_axis] : c->cuts->sheet_pitch;
         int64_t item = dtypes[r->dtype].size;
-        *operand++ = (tile_operand){NULL, item, item * length, 0};
+        *operand++ = (tile_operand){.lane_step = item, .row_step = item * length};
         if (r->paired)
-            *operand++ = (tile_operand){NULL, 8, 8 * length, 0};
+            *operand++ = (tile_operand){.lane_step = 8, .row_step = 8 * length};
     }
 }
 
@@ -385,7 +399,8 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
     c.work = (tile){.operands = c.operands,
                     .scalars = c.nest->scalars,
                     .slots = scratch,
-                    .streaming = cuts->streaming};
+                    .streaming = cuts->streaming,
+                    .by_elements = fold_sheet};
     c.partials = scratch + program_slot_bytes(&c.nest->code);
     c.segments = c.partials + cuts->partial_count * partial_bytes(cuts);
     packing_start(cuts, c.segments, packs);

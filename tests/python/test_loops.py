@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitfuse as jf
-from support import assert_same, counting
+from support import SIGNED, UNSIGNED, assert_same, counting, special_values
 
 ISAS = ["baseline", "avx2", "avx512"] if platform.machine() == "x86_64" else ["neon"]
 SIZES = ["uint8", "int16", "float32", "int64"]
@@ -109,7 +109,7 @@ def test_rows_of_any_length_are_reduced(each_target, dtype):
             check(reduced, values((rows, length), dtype))
 
 
-def test_short_rows_are_reduced_and_broadcast(each_isa):
+def test_short_rows_are_reduced_and_broadcast(each_target):
     def centred(xp, x):
         d = x - xp.max(x, axis=-1, keepdims=True)
         return d, d * xp.sum(d, axis=-1, keepdims=True)
@@ -174,3 +174,51 @@ def test_every_float32_mantissa_has_its_square_root(each_target):
 def test_reversed_rows(each_target, dtype):
     for count in [5, 64, 1003]:
         check(lambda xp, x: x[::-1] + x, values(count, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_all_pairs_keep_the_order_of_a_row(each_target, dtype):
+    rng = np.random.default_rng(3)
+    for length in [2, 3, 5, 9, 16, 17, 33, 100, 256]:
+        for count in [7, 16, 83]:
+            a, b = (jf.asarray(rng.standard_normal((n, length), dtype)) for n in (37, count))
+            fused = np.asarray(jf.sum(a[:, None] * b, axis=-1))
+            rows = np.zeros((37, count, 256), dtype)
+            rows[..., :length] = np.asarray(a)[:, None] * np.asarray(b)
+            assert_same(fused, jf.sum(jf.asarray(rows), axis=-1), (length, count))
+
+
+def test_float64_square_roots_that_are_nearly_ties(each_target):
+    rng = np.random.default_rng(4)
+    roots = [int(k) for k in rng.integers(2**52, 2**53, 20000)]
+    near_ties = np.array([float((2 * k + 1) ** 2) for k in roots])
+    near_powers = np.concatenate([p + p * np.arange(-999, 999) * 2.0**-53 for p in (1, 2, 4)])
+    any_bits = np.sort(rng.integers(0, 2**64, 100000, "uint64")).view("float64")
+    with np.errstate(invalid="ignore"):
+        for x in (near_ties, near_powers, any_bits, np.arange(100000.0) ** 2):
+            check(lambda xp, x: xp.sqrt(x), x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_are_divided_by_one_number_exactly(each_target, dtype):
+    rng = np.random.default_rng(5)
+    bits = np.dtype(dtype).itemsize * 8
+    a = np.sort(rng.integers(0, 2**bits, 4096, f"uint{bits}")).view(dtype)
+    near_two = 2 - np.arange(1, 257, dtype=dtype) * np.finfo(dtype).eps
+    a = np.concatenate([a, near_two, near_two / 2 + 1, np.repeat(special_values(dtype), 16)])
+    b = np.concatenate([a[:4096:16], near_two, rng.uniform(-9, 9, 200).astype(dtype), a[4608::16]])
+    with np.errstate(all="ignore"):
+        check(lambda xp, a, b: a / b[:, None], a, b)
+        check(lambda xp, a: a / 3, a)
+
+
+@pytest.mark.parametrize("dtype", SIGNED + UNSIGNED)
+def test_integers_are_divided_exactly(each_target, dtype):
+    rng = np.random.default_rng(6)
+    limits = np.iinfo(dtype)
+    numbers = rng.integers(limits.min, limits.max, (2, 64, 200), dtype, endpoint=True)
+    shifts = (np.arange(64) % limits.bits).astype(dtype)
+    a, b = numbers[0] >> shifts[:, None], numbers[1] >> rng.choice(shifts, (64, 200))
+    with np.errstate(all="ignore"):
+        for near in (a, a // b * b, a // b * b - 1):
+            check(lambda xp, a, b: (a // b, a % b), near, b)
