@@ -5,7 +5,7 @@
  *     value      kind, K, B, varies, slot, and by kind:
  *                  one with an operand: operand, step
  *                  a scalar: scalar, room (bytes of its slot)
- *                  an op: name, OP_K, OP_B, by_constant (it divides a row by one number)
+ *                  an op: name, OP_K, OP_B, spared
  *                  a user's op: expression, T
  *                  one with arguments: target (the operand of a store that takes it)
  *       argument from (a value), FROM_K, FROM (bits), constant
@@ -52,6 +52,7 @@ typedef struct facts {
     int last_use; /* the last instruction that reads it */
     int target;   /* the operand of a store that takes it, or -1 */
     int slot;     /* in bytes, within tile.slots */
+    int spared;   /* how many copies of a division or a root do without the divider */
     bool whole;   /* a scalar that something needs as a whole block */
 } facts;
 
@@ -178,6 +179,45 @@ static int copies_of(const program *code) {
     return code->form == FORM_SHEETS ? SHEET_COPIES : 1;
 }
 
+/* In multiplications, at the widest: how long an op keeps the divider, and how much more it asks of
+ * the other units if it does without. The latter is 0 if it cannot. */
+typedef struct divider_use {
+    int time, otherwise;
+} divider_use;
+
+static divider_use divider_use_of(const instruction *i, const facts *known) {
+    bool wide = i->dtype == JF_FLOAT64;
+    if (i->code == OP_SQRT)
+        return (divider_use){wide ? 40 : 22, wide ? 16 : 9};
+    if (i->code == OP_DIVIDE)
+        return (divider_use){wide ? 30 : 19, known[i->arguments[1]].varies == PER_LANE ? 0 : 4};
+    return (divider_use){0};
+}
+
+/* The divider works alongside the other units, so a loop is quickest where both have as much to
+ * do. */
+static void spare_divider(const program *code, facts *known, int copies) {
+    int divider = 0, others = 0;
+    for (int moving = 0; moving < 2; moving++) {
+        for (int k = 0; k < code->count; k++) {
+            const instruction *i = &code->instructions[k];
+            if (i->kind != INSTRUCTION_OP || known[k].varies != PER_LANE)
+                continue;
+            divider_use use = divider_use_of(i, known);
+            if (!moving) {
+                divider += copies * use.time;
+                others += copies * (use.time ? 3 : ops[i->code].cost);
+            }
+            while (moving && use.otherwise && known[k].spared < copies &&
+                   others + use.otherwise + use.time / 2 < divider) {
+                known[k].spared++;
+                divider -= use.time;
+                others += use.otherwise;
+            }
+        }
+    }
+}
+
 static void define_stage(definitions *list, const char *stage, const program *code,
                          int vector_bits) {
     facts *known = arena_take(&list->memory, code->count, sizeof *known);
@@ -194,6 +234,7 @@ static void define_stage(definitions *list, const char *stage, const program *co
                   code->form == FORM_MAP ? lanes : (int)lesser(lanes, REDUCE_CHAINS));
     define_number(list, stage, "operand_count", find_facts(code, known));
     assign_slots(code, known, spare);
+    spare_divider(code, known, copies_of(code));
 
     int values = 0, stores = 0, reductions = 0, scalars = 0;
     for (int k = 0; k < code->count; k++) {
@@ -232,9 +273,7 @@ static void define_stage(definitions *list, const char *stage, const program *co
         }
         if (i->kind == INSTRUCTION_OP) {
             define(list, record, "name", ops[i->code].name);
-            define_number(list, record, "by_constant",
-                          i->code == OP_DIVIDE && known[k].varies == PER_LANE &&
-                              known[i->arguments[1]].varies != PER_LANE);
+            define_number(list, record, "spared", known[k].spared);
             define_type(list, record, "OP_K", "OP_B", i->dtype, widest);
         }
     }

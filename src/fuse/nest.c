@@ -199,8 +199,14 @@ static double cost_along(stage *made, node *const *touched, int axis) {
         row += (int64_t)FOLD_COST * made->reduction_count;
     else
         vector += (int64_t)(makes_sheets(made, axis) ? 1 : SEGMENT_COST) * made->reduction_count;
+    double scattered = 0; /* for results that do not lie along the lanes, once to a column */
+    if (made->reduction_count && magnitude(made->reductions->result.strides[axis]) > 1) {
+        scattered = SCATTER_COST * made->reduction_count;
+        for (int other = 0; other < made->rank; other++)
+            scattered /= has_axis(made->reduced, other) ? (double)made->extents[other] : 1;
+    }
     int64_t extent = made->extents[axis];
-    return ((double)vector * (double)divide_up(extent, TYPICAL_LANES) + (double)row) /
+    return (((double)vector + scattered) * (double)divide_up(extent, TYPICAL_LANES) + (double)row) /
            (double)extent;
 }
 
