@@ -3,23 +3,17 @@
  * The data set is by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research:
  * https://github.com/zalandoresearch/fashion-mnist */
 #include "idx.h"
+#include "progress.h"
 
 #include <jitfuse.h>
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 enum {
     CLASSES = 10
 };
-
-typedef struct data_set {
-    jf_var images; /* uint8, (image, pixel) */
-    jf_var labels; /* uint8, (image) */
-} data_set;
 
 /* ---- The computation. Written out, the product in class_means would take 1.9 GB and the
  * difference in nearest_class 314 MB. Fused, neither is ever stored. ---- */
@@ -51,54 +45,18 @@ static bool count_correct(data_set train, data_set test, int64_t *correct) {
 
 /* ---- Loading and reporting ---- */
 
-/* jitfuse uses the file's bytes in place, and frees them when it has finished with them. */
-static bool load(const char *folder, const char *name, int ndim, jf_var *array) {
-    idx_array file;
-    if (!idx_read(folder, name, ndim, &file))
+static bool load_rows(const char *folder, const char *name, data_set *set) {
+    if (!idx_load_set(folder, name, set))
         return false;
-    *array = jf_borrow(file.data, JF_UINT8, ndim, file.shape, NULL, free, file.data);
-    if (jf_check(*array) == JF_OK)
-        return true;
-    fprintf(stderr, "%s: %s\n", name, jf_last_error());
-    free(file.data);
-    return false;
-}
-
-static bool load_set(const char *folder, const char *images, const char *labels, data_set *set) {
-    if (!load(folder, images, 3, &set->images) || !load(folder, labels, 1, &set->labels))
-        return false;
-    int64_t count = jf_extent(set->images, 0);
-    if (jf_size(set->labels) != count) {
-        fprintf(stderr, "%s does not have one label for each image of %s\n", labels, images);
-        return false;
-    }
-    set->images = jf_reshape(set->images, JF_LIST(count, -1));
+    set->images = jf_reshape(set->images, JF_LIST(jf_size(set->labels), -1));
     return true;
-}
-
-static double milliseconds(void) {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-/* getrusage would also count the peak of whichever process started this one. */
-static void print_peak_memory(void) {
-    FILE *status = fopen("/proc/self/status", "r");
-    if (!status)
-        return;
-    for (char line[256]; fgets(line, sizeof line, status);)
-        if (strncmp(line, "VmHWM:", 6) == 0)
-            printf("peak memory:  %.0f MB resident\n", strtod(line + 6, NULL) * 1024 / 1e6);
-    fclose(status);
 }
 
 static bool run(const char *folder) {
     data_set train, test;
     int64_t correct;
     double start = milliseconds();
-    if (!load_set(folder, "train-images-idx3-ubyte", "train-labels-idx1-ubyte", &train) ||
-        !load_set(folder, "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte", &test))
+    if (!load_rows(folder, "train", &train) || !load_rows(folder, "t10k", &test))
         return false;
     double loaded = milliseconds();
     if (!count_correct(train, test, &correct))
@@ -117,7 +75,9 @@ static bool run(const char *folder) {
            statistics.launches, statistics.compiles, statistics.disk_hits);
     printf("time:         %.0f ms, after %.0f ms to read the files\n", finished - loaded,
            loaded - start);
-    print_peak_memory();
+
+    /* getrusage would also count the peak of whichever process started this one. */
+    printf("peak memory:  %.0f MB resident\n", status_megabytes("VmHWM"));
     return true;
 }
 

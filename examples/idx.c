@@ -9,8 +9,14 @@
 #include <zlib.h>
 
 enum {
-    IDX_UNSIGNED_BYTE = 0x08
+    IDX_UNSIGNED_BYTE = 0x08,
+    IDX_MAX_DIMS = 3,
 };
+
+typedef struct idx_array {
+    uint8_t *data;
+    int64_t shape[IDX_MAX_DIMS];
+} idx_array;
 
 /* These functions return NULL, or what is wrong with the file. */
 
@@ -64,7 +70,7 @@ static const char *read_array(gzFile file, int ndim, idx_array *array) {
                                      : stream_fault(file);
 }
 
-bool idx_read(const char *folder, const char *name, int ndim, idx_array *array) {
+static bool read_file(const char *folder, const char *name, int ndim, idx_array *array) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     gzFile file = gzopen(path, "rb");
@@ -85,4 +91,29 @@ bool idx_read(const char *folder, const char *name, int ndim, idx_array *array) 
         free(array->data);
     }
     return !fault;
+}
+
+/* jitfuse uses the file's bytes in place, and frees them when it has finished with them. */
+static bool load(const char *folder, const char *name, int ndim, jf_var *array) {
+    idx_array file;
+    if (!read_file(folder, name, ndim, &file))
+        return false;
+    *array = jf_borrow(file.data, JF_UINT8, ndim, file.shape, NULL, free, file.data);
+    if (jf_check(*array) == JF_OK)
+        return true;
+    fprintf(stderr, "%s: %s\n", name, jf_last_error());
+    free(file.data);
+    return false;
+}
+
+bool idx_load_set(const char *folder, const char *name, data_set *set) {
+    char images[64], labels[64];
+    snprintf(images, sizeof images, "%s-images-idx3-ubyte", name);
+    snprintf(labels, sizeof labels, "%s-labels-idx1-ubyte", name);
+    if (!load(folder, images, 3, &set->images) || !load(folder, labels, 1, &set->labels))
+        return false;
+    if (jf_size(set->labels) == jf_extent(set->images, 0))
+        return true;
+    fprintf(stderr, "%s does not have one label for each image of %s\n", labels, images);
+    return false;
 }

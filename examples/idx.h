@@ -2,20 +2,15 @@
 #ifndef EXAMPLES_IDX_H
 #define EXAMPLES_IDX_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <jitfuse.h>
 
-enum {
-    IDX_MAX_DIMS = 3
-};
+typedef struct data_set {
+    jf_var images; /* uint8, (image, row, column) */
+    jf_var labels; /* uint8, (image) */
+} data_set;
 
-typedef struct idx_array {
-    uint8_t *data; /* row-major; the caller frees it */
-    int64_t shape[IDX_MAX_DIMS];
-} idx_array;
-
-/* Reads `name` or `name`.gz in `folder`, which must hold bytes along `ndim` axes, none of them
- * empty. On failure it says why on standard error. */
-bool idx_read(const char *folder, const char *name, int ndim, idx_array *array);
+/* Reads the set "train" or "t10k" from its two files in `folder`, gzipped or not. On failure it
+ * says why on standard error. */
+bool idx_load_set(const char *folder, const char *name, data_set *set);
 
 #endif
