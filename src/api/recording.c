@@ -155,10 +155,7 @@ var *recording_substitute(var *x) {
 
 /* A node that a kernel will write, and that no earlier output has. */
 static node *own_output(node *n, node *const *earlier, int count) {
-    if (n && n->kind == NODE_VIEW && n->size == n->inputs[0]->size) {
-        layout map = node_layout(n);
-        n = layout_is_dense(&map) ? n->inputs[0] : n;
-    }
+    n = beneath_reshapes(n);
     bool taken = n && n->kind == NODE_DATA;
     for (int k = 0; k < count; k++)
         taken |= earlier[k] == n;

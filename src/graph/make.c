@@ -23,8 +23,10 @@ node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits)
 }
 
 node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape) {
-    return node_make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank, .traced = true}, shape,
-                     NULL, NULL);
+    node *n = node_data(dtype, rank, shape, &(buffer){0});
+    if (n)
+        n->traced = n->size != 0;
+    return n;
 }
 
 node *node_parameter(jf_dtype dtype, uint64_t identity) {

@@ -12,7 +12,7 @@ node *node_empty(jf_dtype dtype, int rank, const int64_t *shape);
  * whether their values happen to be equal. */
 node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits);
 
-/* Inputs of a prepared plan: data with no memory, and a scalar with no value. */
+/* Inputs of a prepared plan: data whose buffer has no memory, and a scalar with no value. */
 node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape);
 node *node_parameter(jf_dtype dtype, uint64_t identity);
 

@@ -55,7 +55,7 @@ void tape_inherit(node *n) {
 /* A copy of data shares its memory, so that watching a model's weights moves none. */
 static node *settled_if_data(node *copy) {
     node *original = copy && copy->size ? copy->inputs[0] : NULL;
-    if (original && original->kind == NODE_DATA && !original->traced && !original->reads_borrowed)
+    if (original && original->kind == NODE_DATA && !original->reads_borrowed)
         node_settle(copy, original->buffer);
     return copy;
 }

@@ -661,8 +661,8 @@ JF_API jf_var jf_linear(jf_var x, jf_var weight, jf_var bias);
 JF_API jf_var jf_embedding(jf_var indices, jf_var weight);
 
 /* Normalises each channel, along axis 1. Training uses the batch's statistics, and moves the
- * running ones, unless they are JF_ABSENT, towards them by `momentum`, in place. Inference uses
- * those. */
+ * running ones, unless they are JF_ABSENT, towards them by `momentum`, in place, which evaluates
+ * them. Inference uses those. */
 JF_API jf_var jf_batch_norm(jf_var x, jf_var running_mean, jf_var running_variance, jf_var weight,
                             jf_var bias, bool training, double momentum, double epsilon);
 

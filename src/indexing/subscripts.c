@@ -90,8 +90,9 @@ static jf_status add_array(selection *s, cursor *at, const jf_subscript *item, b
     TRY(facts_of(item->array, &given));
     if (given.dtype == JF_BOOL)
         return add_mask(s, at, item->array, &given, alone);
-    s->picks[at->viewed++] = (pick){item->array, .given_axis = at->given++,
-                                    .check = item->start ? CHECK_AT_CALL : CHECK_AT_EVALUATION};
+    s->picks[at->viewed++] =
+        (pick){item->array, .given_axis = at->given++,
+               .check = item->start && !cell_recording ? CHECK_AT_CALL : CHECK_AT_EVALUATION};
     return JF_OK;
 }
 

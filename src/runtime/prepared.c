@@ -29,6 +29,13 @@ static jf_status place_ends(prepared *made, place_kind kind, node *const *nodes,
     return JF_OK;
 }
 
+/* A watch of an input is another node with the same buffer, and finds its place through that. */
+static void mark_buffers(node *const *inputs, int count) {
+    for (int k = 0; k < count; k++)
+        if (inputs[k])
+            inputs[k]->buffer->context = place_of(inputs[k]);
+}
+
 static jf_status refuse_stranger(void) {
     return fail(JF_ERROR_VALUE, "prepare: a result depends on an input of another recording");
 }
@@ -50,7 +57,8 @@ static jf_status place_arrays_of(prepared *made, int number) {
         if (array->role == ROLE_TEMPORARY)
             continue;
         place *p = place_of(array->node);
-        if (!p && array->role == ROLE_INPUT && array->node->traced)
+        if (!p && array->role == ROLE_INPUT && array->node->traced &&
+            !(p = array->node->buffer->context))
             return refuse_stranger();
         place fresh = {.kind = array->role == ROLE_INPUT ? PLACE_CONSTANT : PLACE_WORK,
                        .bytes = round_up(array->bytes, VECTOR_ALIGNMENT),
@@ -185,9 +193,11 @@ jf_status prepared_make(prepared *made, uint32_t recording, node *const *inputs,
         status = place_ends(made, PLACE_INPUT, inputs, input_count);
     if (status == JF_OK)
         status = place_ends(made, PLACE_OUTPUT, outputs, output_count);
+    mark_buffers(inputs, input_count);
     if (status == JF_OK)
         status = list_steps(made, &planned, recording);
     clear_visits(inputs, input_count);
+    mark_buffers(inputs, input_count);
     clear_visits(outputs, output_count);
     for (const group *g = planned.groups; g; g = g->next) {
         for (group_array *array = g->arrays; array < g->arrays + g->array_count; array++) {

@@ -228,3 +228,18 @@ def test_jit_on_either_side():
     for function in jf.jit(jf.grad(total_of_squares)), jf.grad(jf.jit(total_of_squares)):
         for scale in 1, 2:
             assert_same(function(x * scale), np.array([2.0, 4, 6]) * scale)
+
+
+def test_a_jitted_step_copies_no_weights():
+    weights, picks = jf.asarray(np.eye(64)), np.arange(64)[::-1].copy()
+
+    @jf.jit
+    def step(x):
+        weights[...] -= jf.grad(lambda w: total_of_squares(x[picks] @ w))(weights) / 4
+
+    x = jf.asarray(np.eye(64))
+    step(x)
+    with jf.profile() as taken:
+        step(x)
+    assert "copy" not in str(taken)
+    assert_same(weights, np.eye(64) / 4)
