@@ -2,7 +2,7 @@
  * @each. K and B give a record's type; a bool is a mask as wide as the stage's widest type.
  *
  *   stage        form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
- *     value      kind, K, B, varies, slot, and by kind:
+ *     value      kind, K, B, varies, slot, row_constant, and by kind:
  *                  one with an operand: operand, step
  *                  a scalar: scalar, room (bytes of its slot)
  *                  an op: name, OP_K, OP_B, spared
@@ -47,13 +47,14 @@ typedef struct definitions {
 
 /* What the templates need to know of an instruction, beyond what the key says. */
 typedef struct facts {
-    int operand;  /* its first */
-    int varies;   /* of a value */
-    int last_use; /* the last instruction that reads it */
-    int target;   /* the operand of a store that takes it, or -1 */
-    int slot;     /* in bytes, within tile.slots */
-    int spared;   /* how many copies of a division or a root do without the divider */
-    bool whole;   /* a scalar that something needs as a whole block */
+    int operand;     /* its first */
+    int varies;      /* of a value */
+    int last_use;    /* the last instruction that reads it */
+    int target;      /* the operand of a store that takes it, or -1 */
+    int slot;        /* in bytes, within tile.slots */
+    int spared;      /* how many copies of a division or a root do without the divider */
+    bool scalar_use; /* a user's op reads it, which must know early if it is a constant */
+    bool whole;      /* a scalar that something needs as a whole block */
 } facts;
 
 static void define(definitions *list, const char *record, const char *field, const char *text) {
@@ -100,6 +101,7 @@ static int find_facts(const program *code, facts *known) {
             facts *argument = &known[i->arguments[a]];
             known[k].varies = (int)greater(known[k].varies, argument->varies);
             argument->last_use = k;
+            argument->scalar_use |= i->kind == INSTRUCTION_USER;
             argument->whole |= i->kind > INSTRUCTION_USER;
             if (i->kind == INSTRUCTION_STORE && i->step == STEP_UNIT)
                 argument->target = operands;
@@ -111,6 +113,12 @@ static int find_facts(const program *code, facts *known) {
 
 static int scalar_room(const facts *scalar) {
     return scalar->whole ? SLOT_BYTES : VECTOR_ROOM;
+}
+
+/* Whether the tcc tier loads just one vector of it for a block of one row. */
+static bool is_row_constant(const instruction *i, const facts *known) {
+    return i->kind == INSTRUCTION_LOAD && i->step == STEP_UNIFORM && !known->whole &&
+           !known->scalar_use;
 }
 
 /* Gives each value a slot, the latest freed first, so that a block's working set stays small. A
@@ -132,7 +140,8 @@ static void assign_slots(const program *code, facts *known, int *spare) {
             if (argument->last_use != k || from->kind == INSTRUCTION_SCALAR)
                 continue;
             argument->last_use = -1; /* in case it is also the next argument */
-            if (dtypes[instruction_result(from)].size == dtypes[instruction_result(i)].size)
+            if (dtypes[instruction_result(from)].size == dtypes[instruction_result(i)].size &&
+                !is_row_constant(from, argument))
                 spare[spare_count++] = argument->slot;
             else
                 freed_later[later_count++] = argument->slot;
@@ -148,14 +157,17 @@ static void assign_slots(const program *code, facts *known, int *spare) {
 }
 
 static void define_arguments(definitions *list, const char *value, const program *code,
-                             const instruction *i, int widest) {
+                             const instruction *i, const facts *known, int widest) {
     char record[NAME_SIZE];
     define_number(list, value, "argument_count", i->argument_count);
     for (int a = 0; a < i->argument_count; a++) {
         const instruction *from = &code->instructions[i->arguments[a]];
         name_record(record, value, "argument", a);
         define_number(list, record, "from", i->arguments[a]);
-        define_number(list, record, "constant", from->kind == INSTRUCTION_SCALAR);
+        define(list, record, "constant",
+               is_row_constant(from, &known[i->arguments[a]]) ? "one_row"
+               : from->kind == INSTRUCTION_SCALAR             ? "1"
+                                                              : "0");
         define_type(list, record, "FROM_K", "FROM", instruction_result(from), widest);
     }
 }
@@ -251,6 +263,7 @@ static void define_stage(definitions *list, const char *stage, const program *co
             name_record(record, stage, "value", values++);
             define_number(list, record, "kind", i->kind);
             define_number(list, record, "varies", known[k].varies);
+            define_number(list, record, "row_constant", is_row_constant(i, &known[k]));
         }
         define_type(list, record, "K", "B", instruction_result(i), widest);
         define_number(list, record, "slot", known[k].slot);
@@ -265,7 +278,7 @@ static void define_stage(definitions *list, const char *stage, const program *co
             define_number(list, record, "room", scalar_room(&known[k]));
         } else if (i->argument_count) {
             define_number(list, record, "target", known[k].target);
-            define_arguments(list, record, code, i, widest);
+            define_arguments(list, record, code, i, known, widest);
         }
         if (i->kind == INSTRUCTION_USER) {
             define(list, record, "expression", i->text);

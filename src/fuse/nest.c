@@ -195,18 +195,21 @@ static double cost_along(stage *made, node *const *touched, int axis) {
                       : access->strides[axis] == 2 ? ALTERNATE_COST
                                                    : GATHER_COST;
     }
+    bool sheets = makes_sheets(made, axis);
     if (has_axis(made->reduced, axis) && has_one_reduced_axis(made))
         row += (int64_t)FOLD_COST * made->reduction_count;
     else
-        vector += (int64_t)(makes_sheets(made, axis) ? 1 : SEGMENT_COST) * made->reduction_count;
-    double scattered = 0; /* for results that do not lie along the lanes, once to a column */
-    if (made->reduction_count && magnitude(made->reductions->result.strides[axis]) > 1) {
-        scattered = SCATTER_COST * made->reduction_count;
-        for (int other = 0; other < made->rank; other++)
-            scattered /= has_axis(made->reduced, other) ? (double)made->extents[other] : 1;
-    }
+        vector += (int64_t)(sheets ? 1 : SEGMENT_COST) * made->reduction_count;
+
+    /* A result is written once to a column, and a sheet starts its rows as often. */
+    double length = 1, scattered = 0;
+    for (int other = 0; other < made->rank; other++)
+        length *= has_axis(made->reduced, other) ? (double)made->extents[other] : 1;
+    if (made->reduction_count && magnitude(made->reductions->result.strides[axis]) > 1)
+        scattered = 2 * SCATTER_COST * made->reduction_count / length;
     int64_t extent = made->extents[axis];
-    return (((double)vector + scattered) * (double)divide_up(extent, TYPICAL_LANES) + (double)row) /
+    return (((double)vector + scattered) * (double)divide_up(extent, TYPICAL_LANES) +
+            (double)row / (sheets ? length : 1)) /
            (double)extent;
 }
 
