@@ -39,7 +39,7 @@ static bool is_segmented(const schedule *cuts) {
 
 int64_t tiles_scratch_bytes(const schedule *cuts) {
     return program_slot_bytes(&cuts->stage->code) + cuts->partial_count * partial_bytes(cuts) +
-           (is_segmented(cuts) ? cuts->field_count * SEGMENT_BYTES
+           (is_segmented(cuts) ? (int64_t)cuts->field_count * SEGMENT_BYTES
                                : packing_bytes(cuts, cuts->tile_lanes, cuts->tile_rows));
 }
 
