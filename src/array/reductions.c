@@ -116,46 +116,7 @@ static node *reduce(reduction_kind kind, node *values, uint64_t axes, int64_t le
                : result;
 }
 
-/* A run of the last axis of both parts. */
-static parts run_of(parts value, int64_t results, int64_t length, int64_t first, int64_t count) {
-    layout run = {2, (int64_t[]){results, count}, (int64_t[]){length, 1}, first};
-    return (parts){node_view(value.re, &run), node_view(value.im, &run)};
-}
-
-static parts times(parts a, parts b) {
-    complex_apply(OP_MULTIPLY, (complex_operand[]){{.value = a}, {.value = b}}, &a);
-    return a;
-}
-
-/* No reducer has two floats, so rows are multiplied half by half, in as many kernels as that takes.
- */
-static parts complex_product(const var *x, uint64_t axes, int64_t length) {
-    int64_t shape[JF_MAX_DIMS], strides[JF_MAX_DIMS];
-    var rows = *x;
-    rows.map = (layout){0, shape, strides, x->map.offset};
-    for (int reduced = 0; reduced < 2; reduced++) {
-        for (int axis = 0; axis < x->map.rank; axis++) {
-            if (has_axis(axes, axis) == reduced) {
-                shape[rows.map.rank] = x->map.shape[axis];
-                strides[rows.map.rank++] = x->map.strides[axis];
-            }
-        }
-    }
-    int64_t results = shape_size(x->map.rank, shape) / length;
-    parts value = parts_as("prod", &rows, x->dtype), odd = {0};
-    bool has_odd = false;
-    for (; length > 1; length /= 2) {
-        if (length % 2) {
-            parts last = run_of(value, results, length, length - 1, 1);
-            odd = has_odd ? times(odd, last) : last;
-            has_odd = true;
-        }
-        value = times(run_of(value, results, length, 0, length / 2),
-                      run_of(value, results, length, length / 2, length / 2));
-    }
-    return has_odd ? times(value, odd) : value;
-}
-
+/* A complex product never comes here: jf_prod makes it from a scan. */
 static var *reduce_complex(reduction_kind kind, const var *x, uint64_t axes, int64_t length,
                            int rank, const int64_t *shape) {
     const char *name = kinds[kind].name;
@@ -164,16 +125,9 @@ static var *reduce_complex(reduction_kind kind, const var *x, uint64_t axes, int
                           shape);
     if (kinds[kind].of_nothing < 0)
         return REFUSE(JF_ERROR_TYPE, "%s: is not defined for %s", name, describe(x).text);
-    parts value;
-    if (kind != REDUCTION_PROD) {
-        value = parts_as(name, x, x->dtype);
-        value = (parts){reduce(kind, value.re, axes, length, rank, shape),
-                        reduce(kind, value.im, axes, length, rank, shape)};
-    } else if (var_bytes(x)) {
-        value = complex_product(x, axes, length);
-    } else {
-        return array_constant(1, x->dtype, rank, shape);
-    }
+    parts value = parts_as(name, x, x->dtype);
+    value = (parts){reduce(kind, value.re, axes, length, rank, shape),
+                    reduce(kind, value.im, axes, length, rank, shape)};
     return var_typed(node_pair(value.re, value.im), x->dtype, rank, shape);
 }
 
