@@ -4,9 +4,9 @@
 #include "runtime/settings.h"
 
 enum {
-    /* So many summands of a tile's vectors stay in the first cache while its rows go by. It decides
+    /* So many summands of a tile's vectors stay in the second cache while its rows go by. It decides
      * the order of a sum, so it does not follow the cache's size. */
-    BLOCK_DEPTH = 112,
+    BLOCK_DEPTH = 576,
 
     /* With so few, storing costs more than summing, and is fastest along rows. */
     SHALLOW = 32,
