@@ -6,7 +6,6 @@
 
 #include "base/numbers.h"
 #include "convolution/correlation.h"
-#include "convolution/window.h"
 #include "products/contract.h"
 
 enum {
@@ -50,7 +49,9 @@ static correlation correlation_of(const routine_array *in, const routine_array *
 
 static jf_status run_out(const routine_array *arrays, const int64_t *arguments) {
     correlation c = correlation_of(&arrays[0], &arrays[1], &arrays[2], arguments);
-    return compute_out(&c);
+    TRY(compute_out(&c));
+    absorb_zeros(&c, SIDE_OUTPUTS, (int)geometry_from(arguments).absorbing, 1);
+    return JF_OK;
 }
 
 static jf_status run_biased_out(const routine_array *arrays, const int64_t *arguments) {
@@ -60,13 +61,17 @@ static jf_status run_biased_out(const routine_array *arrays, const int64_t *argu
 }
 
 static jf_status run_in(const routine_array *arrays, const int64_t *arguments) {
-    correlation c = correlation_of(&arrays[2], &arrays[1], &arrays[0], arguments);
-    return compute_in(&c);
+    correlation c = correlation_of(&arrays[2], &arrays[0], &arrays[1], arguments);
+    TRY(compute_in(&c));
+    absorb_zeros(&c, SIDE_INPUTS, (int)geometry_from(arguments).absorbing, 1);
+    return JF_OK;
 }
 
 static jf_status run_weights(const routine_array *arrays, const int64_t *arguments) {
     correlation c = correlation_of(&arrays[0], &arrays[2], &arrays[1], arguments);
-    return compute_weights(&c, arrays[2].shape[0]);
+    TRY(compute_weights(&c, arrays[2].shape[0]));
+    absorb_zeros(&c, SIDE_TAPS, (int)geometry_from(arguments).absorbing, arrays[2].shape[0]);
+    return JF_OK;
 }
 
 static routine_gradient out_gradient, in_gradient, weights_gradient;
@@ -84,15 +89,13 @@ jf_var correlate(const geometry *g, jf_var x, jf_var weights, jf_var bias) {
                          (jf_var[]){x, weights, bias}, (int)g->rank, shape);
 }
 
-static jf_var by_input(const geometry *g, jf_var out, jf_var weights) {
+static jf_var by_input(const geometry *g, jf_var weights, jf_var out) {
     int64_t shape[1 + WINDOW_AXES];
     geometry_shape(g, SIDE_INPUTS, jf_extent(out, 0), jf_extent(weights, 1) * g->groups, shape);
-    return call_windowed(&in_routine, g, 2, (jf_var[]){out, weights}, (int)g->rank, shape);
+    return call_windowed(&in_routine, g, 2, (jf_var[]){weights, out}, (int)g->rank, shape);
 }
 
 static jf_var by_weights(const geometry *g, jf_var x, jf_var out) {
-    CHECK_OR_REFUSE(jf_check(x));
-    CHECK_OR_REFUSE(jf_check(out));
     int64_t shape[2 + WINDOW_AXES] = {1};
     geometry_shape(g, SIDE_TAPS, jf_extent(out, 1), jf_extent(x, 1) / g->groups, shape + 1);
     int64_t most = lesser(jf_size(out) / shape[1] / SLICE_POSITIONS,
@@ -104,38 +107,41 @@ static jf_var by_weights(const geometry *g, jf_var x, jf_var out) {
     return shape[0] > 1 ? jf_sum(slices, JF_LIST(0), false) : jf_squeeze(slices, JF_LIST(0));
 }
 
-static jf_status out_gradient(const routine_backward *given, jf_var *results) {
-    const geometry g = geometry_from(given->arguments);
-    jf_var out = given->cotangents[0];
-    if (given->wanted[0])
-        results[0] = by_input(&g, out, given->inputs[1]);
-    if (given->wanted[1])
-        results[1] = by_weights(&g, given->inputs[0], out);
-    if (given->input_count > 2 && given->wanted[2])
-        results[2] = jf_sum(out, (int)g.rank - 1, (const int64_t[]){0, 2, 3, 4}, false);
+/* A routine's two inputs are the other sides, in order. Its cotangent takes the place of its
+ * result, and then each input's cotangent is what the other two sides give. */
+static jf_status find_cotangents(const routine_backward *given, side result, jf_var cotangent,
+                                 jf_var *results) {
+    jf_var arrays[SIDE_COUNT];
+    for (side k = 0; k < SIDE_COUNT; k++)
+        TRY(jf_check(arrays[k] = k == result ? cotangent : given->inputs[k - (k > result)]));
+    for (side k = 0; k < SIDE_COUNT; k++) {
+        if (k == result || !given->wanted[k - (k > result)])
+            continue;
+        geometry g = geometry_from(given->arguments);
+        g.absorbing = (g.absorbing | 1 << result) & ~(1 << k);
+        jf_var x = arrays[SIDE_INPUTS], weights = arrays[SIDE_TAPS], out = arrays[SIDE_OUTPUTS];
+        results[k - (k > result)] = k == SIDE_INPUTS ? by_input(&g, weights, out)
+                                    : k == SIDE_TAPS ? by_weights(&g, x, out)
+                                                     : correlate(&g, x, weights, JF_ABSENT);
+    }
     return JF_OK;
 }
 
+static jf_status out_gradient(const routine_backward *given, jf_var *results) {
+    jf_var out = given->cotangents[0];
+    if (given->input_count > 2 && given->wanted[2])
+        results[2] = jf_sum(out, jf_ndim(out) - 1, (const int64_t[]){0, 2, 3, 4}, false);
+    return find_cotangents(given, SIDE_OUTPUTS, out, results);
+}
+
 static jf_status in_gradient(const routine_backward *given, jf_var *results) {
-    const geometry g = geometry_from(given->arguments);
-    jf_var x = given->cotangents[0];
-    if (given->wanted[0])
-        results[0] = correlate(&g, x, given->inputs[1], JF_ABSENT);
-    if (given->wanted[1])
-        results[1] = by_weights(&g, x, given->inputs[0]);
-    return JF_OK;
+    return find_cotangents(given, SIDE_INPUTS, given->cotangents[0], results);
 }
 
 /* The slices are only ever summed, so each has the same cotangent. */
 static jf_status weights_gradient(const routine_backward *given, jf_var *results) {
-    const geometry g = geometry_from(given->arguments);
-    jf_var weights = jf_squeeze(jf_slice(given->cotangents[0], 0, 0, 1, 1), JF_LIST(0));
-    TRY(jf_check(weights));
-    if (given->wanted[0])
-        results[0] = by_input(&g, given->inputs[1], weights);
-    if (given->wanted[1])
-        results[1] = correlate(&g, given->inputs[0], weights, JF_ABSENT);
-    return JF_OK;
+    jf_var first = jf_squeeze(jf_slice(given->cotangents[0], 0, 0, 1, 1), JF_LIST(0));
+    return find_cotangents(given, SIDE_TAPS, first, results);
 }
 
 static jf_status check_weights(const array_facts *x, const array_facts *weights, int64_t groups) {

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "convolution/correlation.h"
-#include "convolution/window.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"

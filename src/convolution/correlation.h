@@ -9,8 +9,7 @@
 #ifndef JF_CONVOLUTION_CORRELATION_H
 #define JF_CONVOLUTION_CORRELATION_H
 
-#include "convolution/kernels.h"
-#include "jitfuse.h"
+#include "convolution/window.h"
 
 enum {
     LINE_BYTES = 64,
@@ -47,6 +46,12 @@ jf_status compute_in(const correlation *c);
 /* The gradient by `weights`, from `in` and `out`. All are dense. It is left in parts, one after
  * another, each summed over a slice of the outputs. */
 jf_status compute_weights(const correlation *given, int64_t slices);
+
+/* absorb.c */
+
+/* Mends a result of the three above, so that a zero on an absorbing side adds nothing to it. All
+ * three arrays are dense. */
+void absorb_zeros(const correlation *c, side result, int absorbing, int64_t slices);
 
 /* staging.c */
 

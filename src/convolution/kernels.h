@@ -80,6 +80,7 @@ typedef struct convolution_kernels {
      * c[row.target] += sum of a[row.source + vector.source] * b[vector.target], over all lanes. */
     table_kernel *dots[DOT_ROWS];
 
+    int (*is_finite)(const char *data, long count);
     void (*copy)(const box_copy *box);
     void (*transpose)(const transposition *matrix);
 

@@ -1,3 +1,4 @@
 core_sources += files(
-  'convolve.c', 'correlate.c', 'pool.c', 'staging.c', 'tiles.c', 'weights.c', 'window.c',
+  'absorb.c', 'convolve.c', 'correlate.c', 'pool.c', 'staging.c', 'tiles.c', 'weights.c',
+  'window.c',
 )

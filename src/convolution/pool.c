@@ -5,7 +5,6 @@
 #include "api/boundary.h"
 #include "base/numbers.h"
 #include "convolution/correlation.h"
-#include "convolution/window.h"
 #include "graph/tape.h"
 #include "products/contract.h"
 #include "runtime/schedule.h"

@@ -1,7 +1,6 @@
 /* Blocks of outputs, the staging of their inputs, and the tables that lead into it. */
 #include "base/numbers.h"
 #include "convolution/correlation.h"
-#include "convolution/window.h"
 
 enum {
     /* A block aims to stay in the first cache, but has enough positions to pay for its weights'

@@ -4,8 +4,8 @@
 #include "runtime/settings.h"
 
 enum {
-    /* So many summands of a tile's vectors stay in the second cache while its rows go by. It decides
-     * the order of a sum, so it does not follow the cache's size. */
+    /* So many summands of a tile's vectors stay in the second cache while its rows go by. It
+     * decides the order of a sum, so it does not follow the cache's size. */
     BLOCK_DEPTH = 576,
 
     /* With so few, storing costs more than summing, and is fastest along rows. */

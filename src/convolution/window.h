@@ -9,6 +9,7 @@
  * with one element each. A stride or a dilation that has no effect is 1. */
 typedef struct geometry {
     int64_t rank, groups;
+    int64_t absorbing; /* a bit for each side that is a cotangent */
     window_axis axes[WINDOW_AXES];
 } geometry;
 
@@ -22,10 +23,12 @@ geometry geometry_from(const int64_t *arguments);
 jf_status geometry_for(const char *name, const array_facts *x, int count, const int64_t *shape,
                        const jf_window *window, bool tiles, geometry *made);
 
+/* Also the three arrays of a convolution: its input, its weights and its result. */
 typedef enum side {
     SIDE_INPUTS,
     SIDE_TAPS,
     SIDE_OUTPUTS,
+    SIDE_COUNT,
 } side;
 
 static inline int64_t extent_on(const window_axis *axis, side which) {

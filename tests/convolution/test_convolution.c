@@ -84,6 +84,16 @@ static void known_answers(void) {
     CHECK_ELEMENTS(jf_average_pool(x, JF_LIST(2), &window), float, 0.5F, 3.5F, 3.5F);
 }
 
+static void zero_cotangents_absorb(void) {
+    jf_var x = jf_reshape(ARRAY(float, JF_FLOAT32, 1, 2, INFINITY), JF_LIST(1, 1, 3));
+    jf_var weights = jf_reshape(ARRAY(float, JF_FLOAT32, 3, 4, NAN, 1), JF_LIST(2, 1, 2));
+    jf_var watched[] = {jf_watch(x), jf_watch(weights)}, gradients[2];
+    jf_var y = jf_reshape(jf_conv(watched[0], watched[1], JF_ABSENT, 1, NULL), JF_LIST(4));
+    CHECK(jf_grad(jf_slice(y, 0, 0, 1, 1), 2, watched, gradients) == JF_OK);
+    CHECK_ELEMENTS(gradients[0], float, 3, 4, 0);
+    CHECK_ELEMENTS(gradients[1], float, 1, 2, 0, 0);
+}
+
 static void refusals(void) {
     jf_var x = jf_ones(JF_FLOAT32, JF_LIST(1, 1, 5));
     jf_window window = {0};
@@ -109,6 +119,7 @@ static void a_failed_evaluation_can_be_repeated(void) {
 int main(void) {
     RUN_SCOPED(known_answers);
     RUN_SCOPED(random_layers);
+    RUN_SCOPED(zero_cotangents_absorb);
     RUN_SCOPED(refusals);
     RUN_SCOPED(a_failed_evaluation_can_be_repeated);
     return finish();

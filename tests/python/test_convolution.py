@@ -149,6 +149,30 @@ def test_an_infinity_reaches_only_the_windows_that_hold_it(filters):
         assert_same(gradients(nn.conv, x, w)[1], dw)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_zero_cotangent_gives_zero(dtype, bad):
+    """An image and a filter that the loss ignores may hold anything, to second order."""
+    rng = np.random.default_rng(0)
+    x, w = whole_numbers(rng, (9, 4, 33, 16), dtype), whole_numbers(rng, (6, 2, 3, 2), dtype)
+    counts = (np.arange(9) != 1)[:, None, None, None] & (np.arange(6) != 4)[:, None, None]
+
+    def loss(x, w):
+        return jf.sum(jf.where(counts, nn.conv(x, w, None, (2, 1), 1, (1, 2), 2), 0) ** 2)
+
+    def along_gradient(x, w):
+        by_x, by_w = jf.grad(loss, (0, 1))(x, w)
+        return jf.sum(by_x) + jf.sum(by_w)
+
+    wants = [gradients(function, x, w) for function in (loss, along_gradient)]
+    x[1], w[4] = bad, bad
+    for function, want in zip((loss, along_gradient), wants, strict=True):
+        for got, each in zip(gradients(function, x, w), want, strict=True):
+            assert_within(got, each, 0)
+    x[0, 0, 5, 5] = np.nan
+    assert np.isnan(gradients(loss, x, w)[1][:3, 0]).any()
+
+
 def test_far_flung_windows_need_little_memory():
     x, w, far = jf.asarray([[[1.0, 2, 3]]]), jf.asarray([[[10.0, 100, 1000]]]), 2**50
     for options, want, by_x in (
