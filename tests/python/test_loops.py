@@ -221,4 +221,4 @@ def test_integers_are_divided_exactly(each_target, dtype):
     a, b = numbers[0] >> shifts[:, None], numbers[1] >> rng.choice(shifts, (64, 200))
     with np.errstate(all="ignore"):
         for near in (a, a // b * b, a // b * b - 1):
-            check(lambda xp, a, b: (a // b, a % b), near, b)
+            check(lambda xp, a, b: (a // b, a % b, xp.fmod(a, b)), near, b)
