@@ -117,6 +117,8 @@ static node *join(const frame *f, node *const *pieces, int count, int axis) {
             return NULL;
         windows &= lies_in_memory(pieces[k]) && !node_is_taped(pieces[k]);
         planes &= pieces[k]->size == pieces[0]->size;
+        planes &= count <= MOST_WINDOWS || pieces[k]->size >= SMALLEST_WRITTEN_PLANE ||
+                  !node_is_taped(pieces[k]);
     }
     if (count == 1)
         return node_own(pieces[0]);

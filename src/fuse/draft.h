@@ -82,7 +82,7 @@ typedef struct draft {
     const node *shaped; /* has the domain's shape */
     uint64_t axes;      /* those of `shaped` that are reduced */
     bool reduces;
-    bool closed; /* an update, a scatter or a call, which no other node joins */
+    bool closed; /* an update, a scatter, a call or an OP_APART, which no other node joins */
 
     /* The domain: that shape without its ones, and with some axes split. */
     int rank, rank_room;
@@ -108,6 +108,10 @@ static inline int whole_inputs(const node *n) {
 
 static inline bool is_reduction(const node *n) {
     return n->kind == NODE_REDUCE || n->kind == NODE_SCATTER;
+}
+
+static inline bool is_kept_apart(const node *n) {
+    return n->kind == NODE_OP && n->code == OP_APART;
 }
 
 /* Sets node->visit on the roots and all beneath them. survey_end clears it, even after a failure.

@@ -291,7 +291,8 @@ static bool runs_early_enough(const draft *d, const visit *v) {
 
 static draft *find_draft(lowering *state, const visit *v) {
     const node *n = v->node;
-    if (n->kind == NODE_UPDATE || n->kind == NODE_SCATTER || n->kind == NODE_CALL)
+    if (n->kind == NODE_UPDATE || n->kind == NODE_SCATTER || n->kind == NODE_CALL ||
+        is_kept_apart(n))
         return new_draft(state, domain_of(n));
     for (const term *t = v->requests; t; t = t->next_request)
         if (can_compute(t->draft, n) && runs_early_enough(t->draft, v))
@@ -366,6 +367,7 @@ static void store(lowering *state, visit *v) {
     } else if ((own = request(state, d, n, d->identity))) {
         /* A node's own shape always maps on to its inputs. */
         result->arguments[0] = own;
+        d->closed = is_kept_apart(n);
         if (map_inputs(state, own))
             inline_term(state, own);
     }

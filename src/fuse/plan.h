@@ -94,6 +94,7 @@ typedef enum store_reason {
     REASON_COSTLY,     /* its readers would compute it several times over */
     REASON_FULL,       /* a reader's kernel has no room for it */
     REASON_NOT_AFFINE, /* no strides lead from a reader to its inputs */
+    REASON_APART,      /* it is an OP_APART */
 } store_reason;
 
 typedef struct group_array {

@@ -130,6 +130,8 @@ static void weigh(visit *v) {
     /* A reduction that shrinks its data is far cheaper to keep than to repeat. */
     bool shrinks = is_reduction(n) && node_bytes(n) <= n->inputs[0]->source_bytes;
     v->kept |= may_keep(v) && (shrinks || v->waste >= STORE_COST);
+    if (is_kept_apart(n))
+        mark_stored(v, REASON_APART);
     if (!v->stored)
         v->stored = node_needs_memory(n) ? REASON_WHOLE : v->kept ? REASON_REUSED : REASON_NONE;
 

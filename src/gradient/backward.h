@@ -34,6 +34,8 @@ typedef struct entry {
     struct entry *next;    /* readers come before their inputs */
     bool asked;            /* it is one of the watched */
     bool wanted;           /* it is, or one lies beneath it */
+    int readers;           /* of it, or of a view of it */
+    bool shared;           /* its cotangents are added up a kernel each: see find_shared */
     span wanted_part;      /* the elements that may lead there */
 
     node *sum; /* of the cotangents for all of it, in its shape, or NULL */

@@ -45,9 +45,13 @@ static jf_status set_sum(entry *e, node *sum) {
     return JF_OK;
 }
 
+static node *running_total(const entry *e, node *sum) {
+    return e->shared ? node_op(OP_APART, sum, NULL, NULL) : sum;
+}
+
 jf_status add_whole(entry *to, node *value) {
     value = reshaped(value, to->node->rank, to->node->shape);
-    return set_sum(to, to->sum ? node_op(OP_ADD, to->sum, value, NULL) : value);
+    return set_sum(to, running_total(to, to->sum ? node_op(OP_ADD, to->sum, value, NULL) : value));
 }
 
 jf_status add_broadcast(entry *to, node *value) {
@@ -165,6 +169,7 @@ jf_status finish_cotangent(entry *e) {
         node *value = part->value;
         if (own.low <= filled.high && own.high >= filled.low)
             value = node_op(OP_ADD, node_view(sum, &part->region), value, NULL);
+        value = running_total(e, value);
         sum = sum && value ? planes_write(sum, &part->region, value) : NULL;
         filled = (span){lesser(filled.low, own.low), greater(filled.high, own.high)};
         node_release(part->value);

@@ -3,6 +3,10 @@
 #include "base/numbers.h"
 #include "gradient/backward.h"
 
+enum {
+    FUSED_READERS = 2
+};
+
 typedef struct pass {
     arena memory;
     uint64_t oldest_watch; /* of those asked for; what is older lies beneath none of them */
@@ -103,10 +107,34 @@ static void drop_cotangent(entry *e) {
         node_release(e->pieces->value);
 }
 
+static entry *beneath_views(entry *e) {
+    while (e->made.kind == NODE_VIEW && e->inputs[0])
+        e = e->inputs[0];
+    return e;
+}
+
+/* A recursive network reads its weights at other places for each sample, so one kernel for the sum
+ * of a weight's cotangents would be a new one almost every time. A formula with no layers in it,
+ * which is to say hardly a call, still gets one. */
+static void find_shared(const pass *p) {
+    int calls = 0;
+    for (const entry *e = p->first; e; e = e->next) {
+        calls += e->wanted && e->made.kind == NODE_CALL;
+        for (int k = 0; k < e->made.input_count; k++)
+            if (e->inputs[k])
+                e->inputs[k]->readers += e->made.kind == NODE_VIEW ? e->readers : 1;
+    }
+    for (entry *e = p->first; e && calls > FUSED_READERS; e = e->next) {
+        const entry *base = beneath_views(e);
+        e->shared = base->asked && base->readers > FUSED_READERS;
+    }
+}
+
 /* A cotangent is let go as soon as it has been handed on, or an evaluation on the way would keep
  * it. */
 static jf_status go_backward(pass *p) {
     const node *root = p->first->node;
+    find_shared(p);
     TRY(add_whole(p->first, constant(root->dtype, 1, root->rank, root->shape)));
     for (entry *e = p->first; e; e = e->next) {
         TRY(finish_cotangent(e));

@@ -4,11 +4,6 @@
 
 #include "graph/make.h"
 
-enum {
-    /* Each pattern of planes is a kernel, which smaller ones would not pay for. */
-    SMALLEST_WRITTEN_PLANE = 1024,
-};
-
 /* Element e is in plane e / run % count. A count of 0 means that there are no planes. */
 typedef struct partition {
     int count;

@@ -11,7 +11,10 @@
 #include "graph/node.h"
 
 enum {
-    MAX_PLANES = 16
+    MAX_PLANES = 16,
+
+    /* Each pattern of planes is a kernel, which smaller ones would not pay for. */
+    SMALLEST_WRITTEN_PLANE = 1024,
 };
 
 /* A vector that takes `run` elements from each plane in turn. The planes have one dtype and size,

@@ -17,6 +17,7 @@ static const cut reasons[] = {
                            "a window, a gather, a write or a call reads it from memory"},
     [REASON_OVERLAP] = {"overlap", "it goes into an array that is still to be read"},
     [REASON_COSTLY] = {"costly", "its readers would compute it several times over"},
+    [REASON_APART] = {"apart", "it is a running total of a shared weight's gradient"},
     [REASON_FULL] = {"full", "its reader's kernel has no room for it"},
     [REASON_NOT_AFFINE] = {"not_affine", "no strides lead from its reader to its inputs"},
 };

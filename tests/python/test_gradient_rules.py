@@ -29,9 +29,15 @@ def slope(function, cotangent):
     return jf.grad(lambda x: jf.sum(function(x) * cotangent))(jf.ones_like(cotangent))
 
 
+def shared_slope(a):
+    """The gradient of a weight that three calls read."""
+    return slope(lambda x: sum(jf.sort(x / k, axis=None).reshape(x.shape) for k in (2, 4, 8)), a)
+
+
 # The ops that have no public name, through what makes them.
 HIDDEN = {
     "copy": lambda a: jf.copy(jf.flip(a)),
+    "apart": shared_slope,
     "chain": lambda a, b: slope(lambda x: x * b, a),
     "product_or_zero": lambda a, b: jf.grad(lambda c: jf.sum(slope(lambda x: x * c, a) * b))(a),
     "cube": lambda a: a**3,

@@ -243,3 +243,22 @@ def test_a_jitted_step_copies_no_weights():
         step(x)
     assert "copy" not in str(taken)
     assert_same(weights, np.eye(64) / 4)
+
+
+def test_a_graph_that_differs_for_each_sample_stops_compiling():
+    rng = np.random.default_rng(0)
+    weights = [rng.standard_normal(shape) / 4 for shape in [(5, 16), (3, 16, 16), (16,)]]
+
+    def loss(weights):
+        leaves, matrices, bias = weights
+        rows = [leaves[int(k)] for k in rng.integers(0, 5, rng.integers(6, 12))]
+        for k in range(1, len(rows)):
+            mixed = rows[k] + rows[rng.integers(k)]
+            rows[k] = jf.tanh(matrices[int(rng.integers(3))] @ mixed + bias)
+        return total_of_squares(jf.stack(rows))
+
+    for _ in range(2):
+        with counting() as counts:
+            for _ in range(200):
+                jf.eval(*jf.grad(loss)(weights))
+    assert counts["compiles"] <= 10
