@@ -206,6 +206,17 @@ def measure(lib: str, workload: Workload) -> Result:
     return {"first": first, "steady": repeat(call, 0.8), "error": error(workload, arrays, call())}
 
 
+def child_environment(lib: str, cache: str) -> dict[str, str]:
+    env = dict(os.environ, JITFUSE_CACHE=cache, TORCHINDUCTOR_CACHE_DIR=cache)
+    env.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
+    env["JITFUSE_TIER"] = "tcc" if lib == "jitfuse-tcc" else "auto"
+    # conda-forge's Inductor falls back to scalar code unless libsleef is already loaded.
+    sleef = Path(sys.prefix, "lib/libsleef.so.3")
+    if lib == "inductor" and sleef.exists():
+        env["LD_PRELOAD"] = str(sleef)
+    return env
+
+
 def run_apart(lib: str, name: str, workload: Workload, source: str) -> Result | None:
     module = {"inductor": "torch"}.get(lib, lib.split("-")[0])
     if not importlib.util.find_spec(module):
@@ -213,13 +224,7 @@ def run_apart(lib: str, name: str, workload: Workload, source: str) -> Result | 
     if lib in ("numexpr", "numba") and lib not in workload.spellings:
         return None
     with tempfile.TemporaryDirectory() as cache:
-        env = dict(os.environ, JITFUSE_CACHE=cache, TORCHINDUCTOR_CACHE_DIR=cache)
-        env.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 34))
-        env["JITFUSE_TIER"] = "tcc" if lib == "jitfuse-tcc" else "auto"
-        # conda-forge's Inductor falls back to scalar code unless libsleef is already loaded.
-        sleef = Path(sys.prefix, "lib/libsleef.so.3")
-        if lib == "inductor" and sleef.exists():
-            env["LD_PRELOAD"] = str(sleef)
+        env = child_environment(lib, cache)
         command = [sys.executable, __file__, "--workloads", source, "--child", lib, name]
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode:
