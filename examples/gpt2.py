@@ -168,6 +168,8 @@ def read_tokenizer(path: Path) -> Any:
 
 
 def continue_text(args: argparse.Namespace) -> None:
+    if args.prompt != args.prompt.encode(errors="replace").decode():
+        raise ValueError("the prompt has bytes that are not text in this locale's encoding")
     folder = find_model(args.model)
     model, tokenizer = GPT2(folder), read_tokenizer(folder / "tokenizer.json")
     prompt = tokenizer.encode(args.prompt).ids

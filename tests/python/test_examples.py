@@ -194,6 +194,8 @@ def test_what_gpt2_refuses(example, folder):
         example("gpt2", "a" * 151, "--model", folder)
     with pytest.raises(SystemExit, match="the prompt is empty"):
         example("gpt2", "", "--model", folder)
+    with pytest.raises(SystemExit, match="bytes that are not text"):
+        example("gpt2", "a\udcff", "--model", folder)
     (folder / "tokenizer.json").unlink()
     with pytest.raises(SystemExit, match=r"has no tokenizer\.json"):
         example("gpt2", "a", "--model", folder)
