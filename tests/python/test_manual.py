@@ -15,6 +15,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
         ("custom-ops.md", 4),
         ("random.md", 1),
         ("plans.md", 2),
+        ("convolution.md", 1),
         ("neural.md", 2),
         ("gradients.md", 1),
         ("diagnosis.md", 3),
