@@ -1,4 +1,4 @@
-"""Optimisers over nested lists, tuples and dicts of arrays, with the formulas of `torch.optim`."""
+"""Optimisers over arrays in nested containers, with the formulas of `torch.optim`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import jitfuse as jf
 from . import _library as c
 from . import _loans
 from ._array import Array, as_array, own
-from ._nests import items_of, mapped
+from ._nests import attributes_of, items_of, mapped
 
 __all__ = ["SGD", "Adagrad", "AdamW", "Optimizer", "clip_grad_norm", "clip_grad_value"]
 
@@ -61,6 +61,10 @@ def _matched(params: Any, grads: Any) -> Iterator[Array | None]:
             raise ValueError(f"step: the gradients must be a dict with the keys {list(params)}")
         for key, item in params.items():
             yield from _matched(item, grads[key])
+    elif not isinstance(params, list | tuple):
+        if type(grads) is not type(params):
+            raise ValueError(f"step: the gradients must be a {type(params).__name__}")
+        yield from _matched(attributes_of(params), attributes_of(grads))
     else:
         if not isinstance(grads, list | tuple) or len(grads) != len(params):
             raise ValueError(f"step: the gradients must be a list or tuple of {len(params)}")

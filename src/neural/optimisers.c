@@ -7,6 +7,7 @@
 
 #include "api/boundary.h"
 #include "base/arena.h"
+#include "gradient/backward.h"
 #include "neural/neural.h"
 
 enum {
@@ -190,17 +191,50 @@ static jf_status plan_step(method *m, writes *plan) {
 }
 
 typedef struct place {
-    uintptr_t cell;
-    int64_t offset;
+    const var *x;
+    span reach;
 } place;
 
 static int compare_places(const void *a, const void *b) {
     const place *p = a, *q = b;
-    return p->cell != q->cell ? (p->cell > q->cell) - (p->cell < q->cell)
-                              : (p->offset > q->offset) - (p->offset < q->offset);
+    const uintptr_t left = (uintptr_t)p->x->cell, right = (uintptr_t)q->x->cell;
+    return left != right ? (left > right) - (left < right)
+                         : (p->reach.low > q->reach.low) - (p->reach.low < q->reach.low);
 }
 
-/* Of two writes to one array, as to tied weights that are listed twice, the first would be lost. */
+/* Marks a view's elements, and says whether one was marked already. */
+static bool marks_again(const layout *map, int axis, bool *mark) {
+    if (axis == map->rank) {
+        const bool marked = *mark;
+        *mark = true;
+        return marked;
+    }
+    for (int64_t k = 0; k < map->shape[axis]; k++)
+        if (marks_again(map, axis + 1, mark + k * map->strides[axis]))
+            return true;
+    return false;
+}
+
+/* Views of one array, in order. Only those that interleave, as columns do, need a closer look. */
+static jf_status check_apart(const place *views, int count, arena *memory) {
+    bool interleave = false;
+    for (int k = 1; k < count; k++)
+        interleave |= views[k].reach.low <= views[k - 1].reach.high;
+    if (!interleave)
+        return JF_OK;
+    bool *marks = arena_take(memory, views->x->cell->node->size, sizeof *marks);
+    if (!marks)
+        return error_status();
+    for (const place *view = views; view < views + count; view++)
+        if (marks_again(&view->x->map, 0, marks + view->x->map.offset))
+            return fail(JF_ERROR_VALUE,
+                        "step: an array is listed twice, in whole or in part, among the "
+                        "parameters and their state");
+    return JF_OK;
+}
+
+/* Of two writes to one element, as of tied weights that are listed twice, the first would be lost.
+ */
 static jf_status check_distinct(const writes *plan, arena *memory) {
     place *places = arena_take(memory, plan->count + (size_t)1, sizeof *places);
     if (!places)
@@ -210,15 +244,16 @@ static jf_status check_distinct(const writes *plan, arena *memory) {
     for (int k = 0; k < plan->count; k++) {
         const var *x = resolve(plan->targets[k]);
         if (x && var_bytes(x))
-            places[count++] = (place){(uintptr_t)x->cell, x->map.offset};
+            places[count++] = (place){x, span_of(&x->map)};
     }
-    leave(JF_OK);
     qsort(places, count, sizeof *places, compare_places);
-    for (int k = 1; k < count; k++)
-        if (compare_places(&places[k - 1], &places[k]) == 0)
-            return fail(JF_ERROR_VALUE,
-                        "step: an array is listed twice among the parameters and their state");
-    return JF_OK;
+    jf_status status = JF_OK;
+    for (int first = 0, end = 0; first < count && status == JF_OK; first = end) {
+        while (end < count && places[end].x->cell == places[first].x->cell)
+            end++;
+        status = check_apart(places + first, end - first, memory);
+    }
+    return leave(status);
 }
 
 static jf_status check_lists(const method *m) {

@@ -1,5 +1,8 @@
 """Optimisers and clipping, against their formulas in NumPy."""
 
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 
@@ -124,6 +127,32 @@ def test_a_missing_gradient_leaves_its_parameter():
     params = [jf.ones(2), {"frozen": jf.ones(2)}]
     optim.AdamW(params, 0.5, eps=0, weight_decay=1).step([jf.ones(2), None])
     np.testing.assert_allclose([params[0], params[1]["frozen"]], [[0, 0], [1, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, jf.jit])
+def test_parameters_in_dataclasses(wrap):
+    layer = dataclasses.make_dataclass("Layer", ["weight", "bias"], frozen=True)
+    model = types.SimpleNamespace(first=layer(jf.ones(2), None), gain=jf.full((), 3.0))
+    optimizer = optim.SGD(model, 0.5, 0.9)
+    wrap(lambda: optimizer.step(jf.grad(lambda m: jf.sum(m.first.weight * m.gain))(model)))()
+    assert (model.first.weight.tolist(), float(model.gain)) == ([-0.5, -0.5], 2)
+    with pytest.raises(ValueError, match=r"^step: the gradients must be a SimpleNamespace"):
+        optimizer.step([model.first, model.gain])
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, jf.jit])
+def test_views_may_interleave_but_not_overlap(wrap):
+    def step(*views):
+        optimizer = optim.SGD(views, 1.0)
+        wrap(lambda: optimizer.step([jf.ones_like(view) for view in views]))()
+
+    p = jf.zeros((3, 8))
+    for views in (p, p[::-1]), (p[1:], p[:2]), (p[:, :2], p[0, 4:], p[:, 1:3]):
+        with pytest.raises(ValueError, match=r"^sgd: .* listed twice"):
+            step(*views)
+    step(p[:, 1::2], p[::-1, ::2])
+    step(p[1:], p[0])
+    assert_same(p, np.full((3, 8), -2.0))
 
 
 @pytest.mark.parametrize("dtype", [jf.float16, jf.bfloat16])
