@@ -76,6 +76,10 @@ static jf_status unpack(const entry *call, call_record *record, unpacked *to) {
             to->arrays[k] = handle_through(result->node, &to->maps[k]);
             to->cotangents[k - inputs] = handle_through(result->sum, &to->maps[k]);
         }
+        /* A rule may ask an array only for its extents, and would not see that it had failed. */
+        if ((to->arrays[k].id && !resolve(to->arrays[k])) ||
+            (result && !resolve(to->cotangents[k - inputs])))
+            return error_status();
     }
     to->arguments = words;
     return JF_OK;

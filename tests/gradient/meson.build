@@ -12,3 +12,18 @@ foreach name : ['gradient', 'rules']
     timeout: 120,
   )
 endforeach
+
+# It reaches inside, to make allocations fail.
+test(
+  'gradient-failures',
+  executable(
+    'test_failures',
+    'test_failures.c',
+    include_directories: tests_include,
+    link_args: ['-Wl,--wrap=malloc,--wrap=calloc'],
+    dependencies: [core_internal_dep, dependency('threads'), cc.find_library('m')],
+  ),
+  env: core_environment,
+  suite: 'gradient',
+  timeout: 120,
+)
