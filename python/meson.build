@@ -21,6 +21,7 @@ shared_module(
   'capsules.c',
   'loans.c',
   'plans.c',
+  'watches.c',
   op_lists,
   include_directories: internal_include,
   link_whole: jitfuse_core,

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from ._array import Array
 
+_is_taped = c.declare("jf_python_is_taped", ctypes.c_bool, ctypes.c_uint64)
+
 # The ufuncs that NumPy's operators call. The package has a function of each name.
 _OPERATOR_UFUNCS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"}
 _OPERATOR_UFUNCS |= {"bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"}
@@ -187,6 +189,24 @@ def _snapshots(value: Any) -> Any:
     return value
 
 
+def _holds_taped(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return any(map(_holds_taped, value.values() if type(value) is dict else value))
+    return isinstance(value, jf.Array) and _is_taped(value._handle)
+
+
+def _checked(name: str, result: Any, *operands: Any) -> Any:
+    """NumPy's result, unless it is floats that a gradient should have passed through."""
+    results = result if isinstance(result, tuple | list) else (result,)
+    kinds = {item.dtype.kind for item in results if hasattr(item, "__array_interface__")}
+    if kinds & {"f", "c"} and _holds_taped(operands):
+        raise TypeError(
+            f"grad: NumPy's {name} would lose the gradient of its operand. Use jitfuse's function, "
+            "or stop_gradient if the result is meant as a constant"
+        )
+    return result
+
+
 def is_operator(ufunc: np.ufunc, method: str, options: dict[str, Any]) -> bool:
     return ufunc.__name__ in _OPERATOR_UFUNCS and method == "__call__" and not options
 
@@ -198,7 +218,8 @@ def call_ufunc(_: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: 
     written = inputs[:1] if method == "at" else options.get("out", ())
     if any(isinstance(value, jf.Array) for value in written):
         return NotImplemented
-    return getattr(ufunc, method)(*_snapshots(inputs), **_snapshots(options))
+    result = getattr(ufunc, method)(*_snapshots(inputs), **_snapshots(options))
+    return _checked(ufunc.__name__, result, inputs)
 
 
 def call_function(
@@ -211,8 +232,12 @@ def call_function(
     """NumPy's functions get snapshots. Otherwise some would call methods, with NumPy's options."""
     import numpy as np
 
+    # These make an array from another's shape and dtype alone.
+    like = function in (np.empty_like, np.zeros_like, np.ones_like)
+    operands = () if like else (arguments, options)
     if function not in (np.shape, np.ndim, np.size):
         arguments, options = _snapshots(arguments), _snapshots(options)
     # An ndarray's method runs the function without a second dispatch, or defers to a third type.
     others = [np.ndarray if kind is jf.Array else kind for kind in types]
-    return np.empty(0).__array_function__(function, others, arguments, options)
+    result = np.empty(0).__array_function__(function, others, arguments, options)
+    return _checked(function.__name__, result, operands)

@@ -142,6 +142,18 @@ def test_refusals(call, error, words):
         call()
 
 
+@pytest.mark.parametrize("function", [np.sin, np.sum, lambda x: np.concatenate([x, x])])
+def test_numpy_does_not_lose_a_gradient_silently(function):
+    with pytest.raises(TypeError, match="would lose the gradient"):
+        jf.grad(lambda x: jf.sum(function(x)))(jf.ones(2))
+
+    def with_constants(x):
+        assert not np.isnan(x).any()
+        return jf.sum(x + np.zeros_like(x)) * jf.sum(function(jf.stop_gradient(x)))
+
+    np.testing.assert_allclose(jf.grad(with_constants)(jf.ones(2)), np.sum(function(np.ones(2))))
+
+
 def test_a_formula_and_its_gradient_fuse():
     x = jf.asarray(np.linspace(-1, 1, 1000))
     with counting() as counts:
