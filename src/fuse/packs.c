@@ -8,6 +8,9 @@
 enum {
     MAX_SPREAD = 32,
     STRIP_BYTES = 16, /* of each lane, which a pack moves at the price of one element */
+
+    /* Every second element is two loads and a shuffle, which a pack beats only on long rows. */
+    FEWEST_PACKED_PAIRS = 256,
 };
 
 static bool is_strided(const stage *made, const stage_access *access, int lane_axis) {
@@ -40,11 +43,14 @@ static bool are_alike(const stage *made, node *const *touched, int a, int b) {
 }
 
 /* Makes a pack of access `first` and the later ones near it, if that pays. */
-static void try_pack(stage *made, node *const *touched, int first) {
+static void try_pack(stage *made, node *const *touched, int first, int lane_axis) {
     const stage_access *leader = &made->accesses[first];
     int64_t across = made->field_axis < 0 ? 0 : leader->strides[made->field_axis];
     bool along = across == 1;
     if (across && !along && has_axis(made->reduced, made->field_axis))
+        return;
+    if (!along && !leader->writes && leader->strides[lane_axis] == 2 &&
+        made->extents[lane_axis] < FEWEST_PACKED_PAIRS && made->rank > 1)
         return;
     int members[STAGE_MAX_OPERANDS], count = 0;
     int64_t low = leader->offset, high = low;
@@ -79,7 +85,7 @@ void packs_find(stage *made, node *const *touched, int lane_axis) {
     for (int k = 0; k < made->access_count && made->pack_count < STAGE_MAX_PACKS; k++)
         if (is_strided(made, &made->accesses[k], lane_axis) && !made->accesses[k].pack &&
             can_pack(made, lane_axis))
-            try_pack(made, touched, k);
+            try_pack(made, touched, k, lane_axis);
     if (!made->pack_count)
         made->field_axis = -1;
 }
