@@ -16,7 +16,7 @@ import ctypes
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -226,15 +226,13 @@ SECTIONS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", default=",".join(SECTIONS), help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=1, help="for each row; default: 1")
-    parser.add_argument("--threads", type=int, help="jitfuse's; default: its own")
-    arguments = parser.parse_args()
-    chosen = arguments.only.split(",")
-    if unknown := [name for name in chosen if name not in SECTIONS]:
-        parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+def start_run(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, sections: Collection[str]
+) -> list[str]:
+    """Checks --only, sets the process up for timing on --threads, and gives the sections chosen."""
+    chosen: list[str] = arguments.only.split(",")
+    if unknown := [name for name in chosen if name not in sections]:
+        parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(sections)}")
 
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
@@ -244,6 +242,16 @@ def main() -> None:
     if arguments.threads is not None:
         jf.set_option("threads", arguments.threads)
     print(f"{jf.get_option('isa')}, {jf.get_option('threads')} threads, NumPy {np.__version__}")
+    return chosen
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default=",".join(SECTIONS), help="default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=1, help="for each row; default: 1")
+    parser.add_argument("--threads", type=int, help="jitfuse's; default: its own")
+    arguments = parser.parse_args()
+    chosen = start_run(parser, arguments, SECTIONS)
     for name, section in SECTIONS.items():
         if name in chosen:
             print()

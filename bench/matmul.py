@@ -11,7 +11,6 @@ that is not timed. A figure is a median, and every result is checked first.
 from __future__ import annotations
 
 import argparse
-import ctypes
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jitfuse as jf
-from custom_ops import M_MMAP_MAX, M_TRIM_THRESHOLD, Call, Host, evaluated, row
+from custom_ops import Call, Host, evaluated, row, start_run
 
 ROUNDS = 3
 
@@ -138,18 +137,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.6, help="for each figure; default: 0.6")
     parser.add_argument("--threads", type=int, help="jitfuse's; default: its own")
     arguments = parser.parse_args()
-    chosen, settings = arguments.only.split(","), arguments.matmul.split(",")
-    if unknown := [name for name in chosen if name not in SECTIONS]:
-        parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
-
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-    jf.set_option("cache", "off")
-    jf.set_option("tier", "native")
-    if arguments.threads is not None:
-        jf.set_option("threads", arguments.threads)
-    print(f"{jf.get_option('isa')}, {jf.get_option('threads')} threads, NumPy {np.__version__}")
+    chosen, settings = start_run(parser, arguments, SECTIONS), arguments.matmul.split(",")
     for name, cases in SECTIONS.items():
         if name in chosen:
             print()

@@ -12,7 +12,6 @@ NumPy does not lose on page faults alone.
 from __future__ import annotations
 
 import argparse
-import ctypes
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jitfuse as jf
-from custom_ops import M_MMAP_MAX, M_TRIM_THRESHOLD, Host, race, row
+from custom_ops import Host, race, row, start_run
 
 DTYPES = ("float32", "float64", "int32", "int64")
 rng = np.random.default_rng(0)
@@ -162,18 +161,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="for each row; default: 0.5")
     parser.add_argument("--threads", type=int, help="jitfuse's; default: its own")
     arguments = parser.parse_args()
-    chosen = arguments.only.split(",")
-    if unknown := [name for name in chosen if name not in SECTIONS]:
-        parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
-
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-    jf.set_option("cache", "off")
-    jf.set_option("tier", "native")
-    if arguments.threads is not None:
-        jf.set_option("threads", arguments.threads)
-    print(f"{jf.get_option('isa')}, {jf.get_option('threads')} threads, NumPy {np.__version__}")
+    chosen = start_run(parser, arguments, SECTIONS)
     for name, section in SECTIONS.items():
         if name in chosen:
             print()
