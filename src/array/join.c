@@ -151,9 +151,8 @@ static node *part_as(const char *name, const var *x, jf_dtype dtype, bool imagin
 static var *var_of(node *const *made, jf_dtype dtype, const frame *f) {
     if (!dtype_is_complex(dtype))
         return var_shaped(made[0], f->rank, f->shape);
-    int64_t strides[JF_MAX_DIMS];
-    layout dense = layout_dense(f->rank, f->shape, strides);
-    parts value = {node_view(made[0], &dense), node_view(made[1], &dense)};
+    parts value = {node_reshaped(made[0], f->rank, f->shape),
+                   node_reshaped(made[1], f->rank, f->shape)};
     return var_from_parts(value, f->rank, f->shape);
 }
 
@@ -243,9 +242,7 @@ static node *roll(const frame *f, node *n, int axis, int64_t shift) {
     if (node_is_taped(n)) {
         node *pieces[] = {slice_of(n, axis, extent - shift, shift),
                           slice_of(n, axis, 0, extent - shift)};
-        int64_t strides[JF_MAX_DIMS];
-        layout dense = layout_dense(f->rank, f->shape, strides);
-        return node_view(join(f, pieces, 2, axis), &dense);
+        return node_reshaped(join(f, pieces, 2, axis), f->rank, f->shape);
     }
     node *wrapped = lies_in(f, axis, 0, shift), *rest = lies_in(f, axis, shift, extent - shift);
     node *rolled = node_op(OP_WHERE, wrapped, moved(f, n, axis, shift - extent, wrapped),

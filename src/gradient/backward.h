@@ -51,9 +51,6 @@ typedef struct entry {
 
 span span_of(const layout *map);
 
-/* The elements of `n` in a shape of the same size. */
-node *reshaped(node *n, int rank, const int64_t *shape);
-
 /* Sums over some axes, which stay with extent 1. */
 node *summed(node *n, uint64_t axes);
 
@@ -73,6 +70,9 @@ jf_status add_scattered(entry *to, node *numbers, node *value);
 jf_status finish_cotangent(entry *e);
 
 /* rules.c */
+
+/* As node_layout, whether or not the node has been evaluated since. */
+layout layout_of(const entry *e);
 
 /* Hands a finished cotangent on to the inputs. */
 jf_status apply_rule(arena *memory, entry *e);

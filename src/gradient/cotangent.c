@@ -21,12 +21,11 @@ span span_of(const layout *map) {
     return reach;
 }
 
-node *reshaped(node *n, int rank, const int64_t *shape) {
+/* A constant stays a scalar node. */
+static node *reshaped(node *n, int rank, const int64_t *shape) {
     if (n && n->kind == NODE_SCALAR)
         return node_broadcast(n, rank, shape);
-    int64_t strides[JF_MAX_DIMS];
-    layout dense = layout_dense(rank, shape, strides);
-    return node_view(n, &dense);
+    return node_reshaped(n, rank, shape);
 }
 
 node *summed(node *n, uint64_t axes) {

@@ -77,7 +77,7 @@ static jf_status scatter_rule(entry *e) {
     return add_whole(e->inputs[0], where(counted, picked, zero_like(e->node)));
 }
 
-static layout layout_of(const entry *e) {
+layout layout_of(const entry *e) {
     const node *shaped = e->made.kind == NODE_UPDATE ? e->node->inputs[1] : e->node;
     return (layout){shaped->rank, shaped->shape, node_words(e->node), (int64_t)e->made.bits};
 }

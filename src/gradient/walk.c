@@ -49,10 +49,9 @@ static void close_entry(pass *p, entry *e) {
     }
     e->wanted_part = (span){0, n->size - 1};
     if (e->made.kind == NODE_UPDATE) {
-        const node *value = n->inputs[1];
+        layout region = layout_of(e);
         span base = e->inputs[0] ? e->inputs[0]->wanted_part : (span){n->size, -1};
-        span own = span_of(
-            &(layout){value->rank, value->shape, node_words(e->node), (int64_t)e->made.bits});
+        span own = span_of(&region);
         e->wanted_part =
             e->inputs[1] ? (span){lesser(base.low, own.low), greater(base.high, own.high)} : base;
     }

@@ -76,6 +76,12 @@ node *node_view(node *input, const layout *map) {
     return make_mapped(recipe_for(NODE_VIEW, &input, 1), &own);
 }
 
+node *node_reshaped(node *n, int rank, const int64_t *shape) {
+    int64_t strides[JF_MAX_DIMS];
+    layout dense = layout_dense(rank, shape, strides);
+    return node_view(n, &dense);
+}
+
 node *beneath_reshapes(node *n) {
     while (n && n->kind == NODE_VIEW && n->size == n->inputs[0]->size) {
         layout map = node_layout(n);

@@ -27,6 +27,9 @@ static inline bool node_is_private(const node *n) {
 node *node_position(jf_dtype dtype, const layout *map);
 node *node_view(node *input, const layout *map);
 
+/* The elements of `n` in a shape of the same size. */
+node *node_reshaped(node *n, int rank, const int64_t *shape);
+
 /* The node of which `n` is a view with every element in order, or `n` itself. */
 node *beneath_reshapes(node *n);
 
