@@ -21,7 +21,7 @@ xxhash_dep = dependency(
 
 public_include = include_directories('src/include')
 src_include = include_directories('src')
-base_sources = files('src/base/arena.c', 'src/base/error.c')
+base_sources = files('src/base/arena.c', 'src/base/device_id.c', 'src/base/error.c')
 subdir('src/codegen')
 codegen_sources = user_sources + files(
   'src/codegen/key.c', 'src/codegen/source.c', 'src/codegen/templates.c',

@@ -7,7 +7,8 @@ runtime_sources_for_doctor = files(
   '../src/backend/cpu.c',
   '../src/backend/native.c',
   '../src/backend/object.c',
-  '../src/base/error.c',
+  '../src/base/device_id.c',
+    '../src/base/error.c',
   '../src/runtime/settings.c',
 )
 

@@ -57,6 +57,12 @@ templates = math_templates + scalar_templates + files(
   'vector/window.jf',
 )
 
+# Each adds to templates, and to key_sources any C file that has a say in what a key means.
+key_sources = codegen_sources
+subdir('export')
+subdir('gpu')
+subdir('plain')
+
 op_lists = custom_target(
   output: 'op_lists.h',
   command: [ops_generator, 'lists', elementwise_table, '@OUTPUT@'],
@@ -67,7 +73,7 @@ op_lists = custom_target(
 embedded_templates = custom_target(
   output: 'embedded.c',
   command: [
-    ops_generator, 'embedded', templates, elementwise_table, files('generate.py'), codegen_sources,
+    ops_generator, 'embedded', templates, elementwise_table, files('generate.py'), key_sources,
     '@OUTPUT@',
   ],
 )

@@ -58,7 +58,10 @@ subdir('backend')
 core_deps = backend_deps
 
 # The library's areas. Each adds to core_sources, and may add to core_deps.
-foreach area : ['complex', 'compose', 'exchange', 'gradient', 'indexing', 'insight', 'neural', 'convolution', 'order', 'products', 'random']
+foreach area : [
+  'cluster', 'complex', 'compose', 'convolution', 'device', 'exchange', 'export', 'gradient',
+  'indexing', 'insight', 'neural', 'order', 'products', 'random',
+]
   subdir(area)
 endforeach
 

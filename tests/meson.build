@@ -4,9 +4,9 @@ subdir('backend')
 subdir('cache')
 subdir('core')
 
-foreach area : ['complex', 'compose', 'exchange', 'gradient', 'indexing', 'insight', 'neural', 'convolution', 'order', 'products', 'random']
+foreach area : [
+  'cluster', 'complex', 'compose', 'convolution', 'device', 'cuda', 'exchange', 'export', 'gradient',
+  'host', 'indexing', 'insight', 'math', 'neural', 'order', 'preproc', 'products', 'random', 'user',
+]
   subdir(area)
 endforeach
-subdir('math')
-subdir('preproc')
-subdir('user')

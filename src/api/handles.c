@@ -47,7 +47,7 @@ jf_var error_value(void) {
 
 static bool is_error_value(jf_var handle) {
     uint64_t status = handle.id & ((1 << STATUS_BITS) - 1);
-    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_REPLAY;
+    return handle.id >> 32 == 0 && status != JF_OK && status <= JF_ERROR_CLUSTER;
 }
 
 static void pass_on(uint32_t id) {

@@ -110,6 +110,7 @@ static bool try_to_chain(grouping *state, const draft *d, const stage *s, node *
 static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
     group *g = state->open;
     if (!state->count || d->closed || state->count == KERNEL_MAX_STAGES ||
+        d->shaped->device != state->drafts[0]->shaped->device ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
     if (!state->drafts[0]->reduces)
@@ -180,6 +181,7 @@ static jf_status close_group(grouping *state) {
         room += g->stages[s].access_count + g->stages[s].reduction_count;
     }
     g->stage_count = state->count;
+    g->device = state->drafts[0]->sinks[0].node->device;
     g->key = key_write(state->memory, programs, g->stage_count, &g->key_length);
     g->arrays = arena_take(state->memory, room, sizeof *g->arrays);
     if (!g->key || !g->arrays)
@@ -216,6 +218,7 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
         return JF_ERROR_MEMORY;
     g->key = memcpy(key, node_text(call), g->key_length + 1);
     g->calls = true;
+    g->device = call->device;
     g->routine = record->routine;
     g->stage_count = 1;
     g->array_count = s->access_count = count;

@@ -268,7 +268,7 @@ static const node *domain_of(const node *n) {
 static bool can_compute(const draft *d, const node *n) {
     const node *shaped = domain_of(n);
     int sinks = n->kind == NODE_STACK ? n->input_count : 1;
-    if (d->closed || d->sink_count + sinks > STAGE_MAX_RESULTS ||
+    if (d->closed || d->shaped->device != n->device || d->sink_count + sinks > STAGE_MAX_RESULTS ||
         !has_room(d, n->input_count + 1) || !same_but_for_ones(d->shaped, shaped))
         return false;
     return n->kind != NODE_REDUCE || !d->reduces ||

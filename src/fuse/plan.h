@@ -109,6 +109,7 @@ typedef struct group_array {
 typedef struct group {
     const char *key;
     size_t key_length;
+    device_id device; /* that of its inputs */
     int stage_count, array_count;
     stage stages[KERNEL_MAX_STAGES];
     group_array *arrays;

@@ -49,6 +49,7 @@ typedef enum node_kind {
 
 typedef struct node {
     uint8_t kind, code, dtype, rank;
+    device_id device; /* its inputs' too, but for a transfer's result */
     uint8_t input_count;
     uint8_t times_computed; /* by evaluations that did not keep it */
     bool numbered;          /* in the table of values */

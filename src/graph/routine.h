@@ -3,7 +3,7 @@
 #ifndef JF_GRAPH_ROUTINE_H
 #define JF_GRAPH_ROUTINE_H
 
-#include "jitfuse.h"
+#include "base/device_id.h"
 
 /* An input may be borrowed, and so not aligned. In a bool input, any byte but 0 is true. */
 typedef struct routine_array {
@@ -43,6 +43,11 @@ typedef struct routine {
     bool strided;
 
     routine_gradient *gradient; /* or NULL */
+
+    /* As `run`, with the arrays in a device's memory. It only queues the work, unless it has to
+     * report on the values. */
+    jf_status (*run_on_device)(device_id device, const routine_array *arrays,
+                               const int64_t *arguments);
 } routine;
 
 /* How a call's scalars describe each array, before its shape and its strides. The routine's

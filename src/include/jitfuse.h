@@ -73,17 +73,20 @@ typedef enum jf_dtype {
 
 typedef enum jf_status {
     JF_OK = 0,
-    JF_ERROR_VALUE = 1,    /* a bad shape, size, setting or other argument */
-    JF_ERROR_TYPE = 2,     /* a dtype that the function does not take */
-    JF_ERROR_INDEX = 3,    /* a subscript out of range */
-    JF_ERROR_AXIS = 4,     /* an axis out of range */
-    JF_ERROR_OVERFLOW = 5, /* a weak integer that does not fit the array's dtype */
-    JF_ERROR_HANDLE = 6,   /* a released or invalid handle or scope */
-    JF_ERROR_MEMORY = 7,   /* no memory, or JITFUSE_MEMORY_LIMIT reached */
-    JF_ERROR_COMPILE = 8,  /* a kernel could not be compiled or loaded */
-    JF_ERROR_TEMPLATE = 9, /* a fault in a template or in an index expression */
-    JF_ERROR_FILE = 10,    /* the system refused to read or write a file; errno says why */
-    JF_ERROR_REPLAY = 11,  /* a plan cannot stand in for its recording on these inputs */
+    JF_ERROR_VALUE = 1,        /* a bad shape, size, setting or other argument */
+    JF_ERROR_TYPE = 2,         /* a dtype that the function does not take */
+    JF_ERROR_INDEX = 3,        /* a subscript out of range */
+    JF_ERROR_AXIS = 4,         /* an axis out of range */
+    JF_ERROR_OVERFLOW = 5,     /* a weak integer that does not fit the array's dtype */
+    JF_ERROR_HANDLE = 6,       /* a released or invalid handle or scope */
+    JF_ERROR_MEMORY = 7,       /* no memory, or JITFUSE_MEMORY_LIMIT reached */
+    JF_ERROR_COMPILE = 8,      /* a kernel could not be compiled or loaded */
+    JF_ERROR_TEMPLATE = 9,     /* a fault in a template or in an index expression */
+    JF_ERROR_FILE = 10,        /* the system refused to read or write a file; errno says why */
+    JF_ERROR_REPLAY = 11,      /* a plan cannot stand in for its recording on these inputs */
+    JF_ERROR_DEVICE = 12,      /* a device is missing, lacks something, or has failed */
+    JF_ERROR_INTERRUPTED = 13, /* the interrupt callback asked for an evaluation to stop */
+    JF_ERROR_CLUSTER = 14,     /* MPI is missing or has failed, or the ranks disagree */
 } jf_status;
 
 /* ---- Errors, handles and scopes ---- */
@@ -748,6 +751,50 @@ JF_API jf_status jf_eval_into(int count, const jf_var *arrays, void *const *dest
  * elements. The memory stays valid and unchanged until the returned handle is released. */
 JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
 
+/* ---- Devices. docs/devices.md is their manual. ----
+ *
+ * A device is "cpu", "cuda" or "opencl", with an optional ":N". A function runs where its arrays
+ * are, and arrays on two devices are an error. Weak scalars are on none. */
+
+/* Puts on this device the arrays that the thread makes from nothing or from the host's memory,
+ * until its innermost scope ends. NULL stands for JITFUSE_DEVICE. Borrowed memory is always the
+ * CPU's. */
+JF_API jf_status jf_use_device(const char *device);
+
+/* An array on that device with the present value of `x`. It is as lazy as any other. */
+JF_API jf_var jf_to_device(jf_var x, const char *device);
+
+/* The name of the array's device, which lasts; NULL for an invalid handle. */
+JF_API const char *jf_device(jf_var x);
+
+/* How many devices of a kind can be used. With none, jf_last_error() says why. */
+JF_API int jf_device_count(const char *kind);
+
+/* As jf_eval, for arrays on the CPU, with a device's help. Their data passes through it in tiles,
+ * so they may be larger than its memory. */
+JF_API jf_status jf_stream(int count, const jf_var *arrays, const char *device);
+
+/* ---- Many processes, on MPI. docs/cluster.md is their manual. ----
+ *
+ * Every rank calls the same collectives in the same order, on arrays of one dtype and shape. They
+ * are lazy, and have gradients. A program that mpirun did not start is one rank alone. */
+
+/* This process's number from 0, and how many there are; -1 after a failure. */
+JF_API int jf_rank(void);
+JF_API int jf_rank_count(void);
+
+/* `reduction` is "sum", "mean", "prod", "min" or "max", over the ranks. */
+JF_API jf_var jf_all_reduce(jf_var x, const char *reduction);
+
+/* The value that `x` has on the rank `root`. */
+JF_API jf_var jf_broadcast(jf_var x, int root);
+
+/* Every rank's `x`, joined along an axis in the order of the ranks. */
+JF_API jf_var jf_all_gather(jf_var x, int axis);
+
+/* This rank's equal part, along an axis, of what jf_all_reduce would give. */
+JF_API jf_var jf_reduce_scatter(jf_var x, const char *reduction, int axis);
+
 /* ---- Prepared plans: record once, and run on new data. docs/plans.md is their manual. ---- */
 
 typedef struct jf_plan jf_plan;
@@ -791,8 +838,9 @@ typedef enum jf_format {
     JF_FORMAT_GRAPHVIZ = 2, /* for jf_explain alone */
 } jf_format;
 
-/* Describes the plan that jf_eval would run, and changes nothing. `device` is "cpu" or NULL.
- * `*report` is the caller's, to be freed with jf_free_text. */
+/* Describes the plan that jf_eval would run, and changes nothing. With a `device`, present
+ * or not, it is the plan for such arrays there. `*report` is the caller's, to be freed with
+ * jf_free_text. */
 JF_API jf_status jf_explain(int count, const jf_var *arrays, const char *device, jf_format format,
                             char **report);
 
@@ -804,14 +852,18 @@ JF_API jf_status jf_profile_end(jf_format format, char **report);
 /* ---- The runtime ---- */
 
 typedef struct jf_statistics {
-    size_t size;              /* set to sizeof(jf_statistics) before the call */
-    uint64_t launches;        /* kernels run, each once however many threads shared it */
-    uint64_t compiles;        /* compiles that a launch waited for, on either tier */
-    uint64_t native_compiles; /* compiles by the system's compiler, waited for or not */
-    uint64_t disk_hits;       /* kernels loaded from the cache on disk */
-    uint64_t bytes_live;      /* memory of arrays and running kernels, borrowed memory aside */
-    uint64_t bytes_peak;      /* the most that bytes_live has been */
-    uint64_t bytes_pooled;    /* freed memory kept for reuse */
+    size_t size;                /* set to sizeof(jf_statistics) before the call */
+    uint64_t launches;          /* kernels run, each once however many threads shared it */
+    uint64_t compiles;          /* compiles that a launch waited for, on either tier */
+    uint64_t native_compiles;   /* compiles by the system's compiler, waited for or not */
+    uint64_t disk_hits;         /* kernels loaded from the cache on disk */
+    uint64_t bytes_live;        /* memory of arrays and running kernels, borrowed memory aside */
+    uint64_t bytes_peak;        /* the most that bytes_live has been */
+    uint64_t bytes_pooled;      /* freed memory kept for reuse */
+    uint64_t device_bytes_live; /* as bytes_live, over all other devices */
+    uint64_t device_bytes_peak; /* the most that they have held, pooled memory included */
+    uint64_t device_tiles;      /* of streamed work: those that a device took, */
+    uint64_t host_tiles;        /* and those that the CPU did */
 } jf_statistics;
 
 JF_API jf_status jf_stats(jf_statistics *statistics);
@@ -821,6 +873,19 @@ JF_API void jf_wait_compiles(void);
 
 /* Gives pooled memory back to the system. */
 JF_API void jf_trim(void);
+
+/* Stops all threads and frees everything, arrays included, so that dlclose is safe. No other call
+ * may be under way, and no plan left. A later call starts afresh. */
+JF_API void jf_shutdown(void);
+
+/* Sends warnings to `log`, a line at a time and from any thread, and not to standard error. It must
+ * not call jitfuse. NULL restores the default. */
+JF_API void jf_set_log_callback(void (*log)(const char *line, void *context), void *context);
+
+/* Has long evaluations ask `interrupted` every few milliseconds, on the thread that started them.
+ * If it gives true, the evaluation fails with JF_ERROR_INTERRUPTED and its arrays stay pending.
+ * NULL removes it. */
+JF_API void jf_set_interrupt_callback(bool (*interrupted)(void *context), void *context);
 
 /* Settings, as text. The name is the environment variable's, without JITFUSE_ and in lower case:
  * jf_set_option("threads", "4"). A NULL value restores the default. */

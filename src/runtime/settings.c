@@ -30,7 +30,9 @@ static _Atomic isa_level isa;
 static _Atomic size_t memory_limit;
 static _Atomic int64_t cache_limit;
 static _Atomic matmul_policy matmul;
-static _Atomic bool tuning;
+static _Atomic bool tuning, cpu_share;
+static _Atomic device_id device;
+static _Atomic size_t device_memory_limit;
 static _Atomic uint64_t generation = 1;
 
 /* ---- Each setting. A `take` changes nothing if it refuses, and gets NULL for the default. ---- */
@@ -135,21 +137,47 @@ static int show_isa(char *text, size_t size) {
     return snprintf(text, size, "%s", isa_name(isa));
 }
 
-static bool take_memory_limit(const char *text) {
+static bool take_limit(const char *text, _Atomic size_t *limit) {
     int64_t bytes;
     if (!text || strcmp(text, "none") == 0)
-        memory_limit = SIZE_MAX;
+        *limit = SIZE_MAX;
     else if (store_parse_size(text, &bytes))
-        memory_limit = (size_t)bytes;
+        *limit = (size_t)bytes;
     else
         return false;
     return true;
 }
 
+static int show_limit(char *text, size_t size, size_t limit) {
+    return limit == SIZE_MAX ? snprintf(text, size, "none") : snprintf(text, size, "%zu", limit);
+}
+
+static bool take_memory_limit(const char *text) {
+    return take_limit(text, &memory_limit);
+}
+
 static int show_memory_limit(char *text, size_t size) {
-    if (memory_limit == SIZE_MAX)
-        return snprintf(text, size, "none");
-    return snprintf(text, size, "%zu", (size_t)memory_limit);
+    return show_limit(text, size, memory_limit);
+}
+
+static bool take_device_memory_limit(const char *text) {
+    return take_limit(text, &device_memory_limit);
+}
+
+static int show_device_memory_limit(char *text, size_t size) {
+    return show_limit(text, size, device_memory_limit);
+}
+
+static bool take_device(const char *text) {
+    device_id named = ON_CPU;
+    if (text && !device_parse(text, &named))
+        return false;
+    device = named;
+    return true;
+}
+
+static int show_device(char *text, size_t size) {
+    return snprintf(text, size, "%s", device_name(device));
 }
 
 static const char *const matmul_names[] = {
@@ -170,15 +198,27 @@ static int show_matmul(char *text, size_t size) {
     return snprintf(text, size, "%s", matmul_names[matmul]);
 }
 
-static bool take_tuning(const char *text) {
+static bool take_switch(const char *text, _Atomic bool *on) {
     int found = find_name(text, (const char *const[]){"on", "off"}, 2);
     if (found >= 0)
-        tuning = found == 0;
+        *on = found == 0;
     return found >= 0;
+}
+
+static bool take_tuning(const char *text) {
+    return take_switch(text, &tuning);
 }
 
 static int show_tuning(char *text, size_t size) {
     return snprintf(text, size, "%s", tuning ? "on" : "off");
+}
+
+static bool take_cpu_share(const char *text) {
+    return take_switch(text, &cpu_share);
+}
+
+static int show_cpu_share(char *text, size_t size) {
+    return snprintf(text, size, "%s", cpu_share ? "on" : "off");
 }
 
 static bool take_trace(const char *text) {
@@ -229,6 +269,18 @@ static const struct {
       "A cap on live and pooled bytes"},
      take_memory_limit,
      show_memory_limit},
+    {{"device", "JITFUSE_DEVICE", "cpu, cuda or opencl, with an optional :N", "cpu",
+      "Where new arrays go"},
+     take_device,
+     show_device},
+    {{"device_memory_limit", "JITFUSE_DEVICE_MEMORY_LIMIT", "a size such as 64M or 2G, or none",
+      "none", "A cap on each device's live and pooled bytes, below what it has free"},
+     take_device_memory_limit,
+     show_device_memory_limit},
+    {{"cpu_share", "JITFUSE_CPU_SHARE", "on or off", "on",
+      "Whether the CPU takes some of the tiles of work that is streamed through a device"},
+     take_cpu_share,
+     show_cpu_share},
     {{"matmul", "JITFUSE_MATMUL", "auto, tiled, onednn or cblas", "auto",
       "What multiplies matrices: jitfuse's tiled kernel, or a library"},
      take_matmul,
@@ -351,6 +403,21 @@ matmul_policy settings_matmul(void) {
 bool settings_tuning(void) {
     start();
     return tuning;
+}
+
+device_id settings_device(void) {
+    start();
+    return device;
+}
+
+size_t settings_device_memory_limit(void) {
+    start();
+    return device_memory_limit;
+}
+
+bool settings_cpu_share(void) {
+    start();
+    return cpu_share;
 }
 
 uint64_t settings_generation(void) {

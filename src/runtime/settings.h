@@ -3,6 +3,7 @@
 #ifndef JF_RUNTIME_SETTINGS_H
 #define JF_RUNTIME_SETTINGS_H
 
+#include "base/device_id.h"
 #include "base/target.h"
 #include "jitfuse.h"
 
@@ -39,6 +40,13 @@ typedef enum matmul_policy {
 matmul_policy settings_matmul(void);
 
 bool settings_tuning(void);
+
+device_id settings_device(void);
+
+/* SIZE_MAX if there is none. */
+size_t settings_device_memory_limit(void);
+
+bool settings_cpu_share(void);
 
 typedef enum tier_policy {
     POLICY_AUTO,

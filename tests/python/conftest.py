@@ -8,9 +8,27 @@ import pytest
 import jitfuse as jf
 
 OPTIONS = ("tier", "threads", "isa", "cc", "memory_limit", "matmul", "trace", "tuning")
+OPTIONS += ("device", "device_memory_limit", "cpu_share")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the exhaustive tests")
+    parser.addoption("--gpu", default="opencl", help="the device that tests of devices use")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", [metafunc.config.getoption("gpu")], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "full: too slow for every run; needs --full")
     scratch = tempfile.TemporaryDirectory()
     config.add_cleanup(scratch.cleanup)
     for name in [name for name in os.environ if name.startswith("JITFUSE_")]:
@@ -30,6 +48,13 @@ def settings():
 @pytest.fixture(params=["tcc", "native"])
 def tier(request, settings):
     jf.set_option("tier", request.param)
+    return request.param
+
+
+@pytest.fixture
+def device(request, settings):
+    """The name of a device other than the CPU, where new arrays now go."""
+    jf.set_option("device", request.param)
     return request.param
 
 

@@ -1,0 +1,4 @@
+subdir('cuda')
+subdir('fused')
+subdir('linear')
+subdir('routines')

@@ -1,0 +1,5 @@
+subdir('cuda')
+subdir('fused')
+subdir('linear')
+subdir('routines')
+subdir('user')

@@ -1,0 +1,4 @@
+subdir('fused')
+subdir('linear')
+subdir('routines')
+subdir('user')
