@@ -1,3 +1,5 @@
+templates += files('dialect.jf', 'kernel.jf')
+
 subdir('cuda')
 subdir('fused')
 subdir('linear')
