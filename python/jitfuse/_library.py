@@ -116,6 +116,9 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     9: TemplateError,
     10: OSError,
     11: ValueError,
+    12: RuntimeError,
+    13: RuntimeError,
+    14: RuntimeError,
 }
 
 

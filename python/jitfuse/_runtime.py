@@ -20,6 +20,10 @@ _COUNTERS = (
     "bytes_live",
     "bytes_peak",
     "bytes_pooled",
+    "device_bytes_live",
+    "device_bytes_peak",
+    "device_tiles",
+    "host_tiles",
 )
 _LONGEST_OPTION = 8192
 
