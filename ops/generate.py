@@ -19,18 +19,32 @@ import gradients
 import table
 
 
+def plain_body(op: table.Op, kind: str) -> str:
+    """The op's statements for scalars, which unlike vectors are promoted and must not overflow."""
+    text = op.expressions[kind]
+    if kind in "biu":
+        text = text.replace("a != a", "0").replace("a == a", "1")
+    if kind in "iu":
+        operands = r"\b[abc]\b(?= [-+*] )|(?:(?<=[-+*] )|(?<=-))\b[abc]\b"
+        text = re.sub(operands, r"(@WRAPPING)\g<0>", text)
+    unused = (name for name in op.parameters if not re.search(rf"\b{name}\b", text))
+    return "".join(f"(void){name}; " for name in unused) + f"return {text};"
+
+
 def op_template(op: table.Op) -> str:
-    """The op as a function of vectors, op_NAME_TYPE."""
-    types = ["@M" if op.rule == "select" else "@V", "@V", "@V"]
+    """The op as a function of vectors or of plain scalars, op_NAME_TYPE."""
+    mask = "@if(PLAIN,b8,@M)"
+    types = [mask if op.rule == "select" else "@V", "@V", "@V"]
     parameters = ", ".join(f"{types[k]} {name}" for k, name in enumerate(op.parameters))
-    result = "@M" if op.rule == "compare" else "@V"
+    result = mask if op.rule == "compare" else "@V"
     text = "@include(use.jf, what=vector/type)"
     for kind, expression in op.expressions.items():
         needs = "".join(
             f"@require({name}.jf, {', '.join(['K=@K', 'B=@B', 'N=@N', *given])})"
             for name, *given in op.uses[kind]
         )
-        function = f"INLINE {result} op_{op.name}_@V ({parameters}) {{ return {expression}; }}"
+        body = f"@if(PLAIN,{plain_body(op, kind)},return {expression};)"
+        function = f"INLINE {result} op_{op.name}_@V ({parameters}) {{ {body} }}"
         text += f"@if(!@strcmp(@K,{kind}),{needs}\n{function}\n)"
     return text
 
@@ -38,7 +52,7 @@ def op_template(op: table.Op) -> str:
 def reducer_template(reducer: table.Reducer) -> str:
     """The reducer's accumulator, NAME_TYPE."""
     return (
-        f"@include(vector/reducer.jf, paired={int(reducer.paired)},"
+        f"@include(@if(PLAIN,plain/reducer_body,vector/reducer).jf, paired={int(reducer.paired)},"
         f" name={reducer.name}, identity={reducer.identity},"
         f" combine={reducer.combine}, loses={reducer.loses})"
     )

@@ -1,0 +1,17 @@
+templates += files(
+  'c11.jf',
+  'cast.jf',
+  'cast_body.jf',
+  'from_half.jf',
+  'fused_half.jf',
+  'needs.jf',
+  'op.jf',
+  'prelude.jf',
+  'reducer.jf',
+  'reducer_body.jf',
+  'scope.jf',
+  'to_half.jf',
+  'use.jf',
+  'user.jf',
+  'value.jf',
+)

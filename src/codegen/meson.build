@@ -1,4 +1,5 @@
 user_sources = files(
+  'definitions.c',
   'user_check.c',
   'user_code.c',
   'user_expand.c',

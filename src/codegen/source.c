@@ -1,34 +1,27 @@
-/* Turns a key into the definitions that native/kernel.jf and tcc/kernel.jf expand, as records for
- * @each. K and B give a record's type; a bool is a mask as wide as the stage's widest type.
+/* Turns a key into the definitions that native/kernel.jf and tcc/kernel.jf expand: the records of
+ * definitions.h, in which a bool is a mask as wide as the stage's widest type, and these fields.
  *
- *   stage        form, WIDEST (bits), N (lanes), copies (vectors to a step), operand_count
- *     value      kind, K, B, varies, slot, row_constant, and by kind:
- *                  one with an operand: operand, step
- *                  a scalar: scalar, room (bytes of its slot)
- *                  an op: name, OP_K, OP_B, spared
- *                  a user's op: expression, T
+ *   stage        form, WIDEST (bits), N (lanes), copies (vectors to a step)
+ *     value      varies, slot, row_constant, and by kind:
+ *                  a scalar: room (bytes of its slot)
+ *                  an op: spared
  *                  one with arguments: target (the operand of a store that takes it)
- *       argument from (a value), FROM_K, FROM (bits), constant
- *     store      K, B, from, operand, step
- *     reduction  K, B, from, operand, name, paired, position (a value), slot */
+ *       argument constant
+ *     reduction  slot */
 #include "codegen/source.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "codegen/program.h"
+#include "codegen/definitions.h"
 #include "codegen/templates.h"
 #include "codegen/user.h"
 
 enum {
     VECTOR_ROOM = 64, /* bytes, for the widest vector */
-    NAME_SIZE = 64,
     INTERLEAVED_COST = 16,
     SHEET_COPIES = 4,
-    DEFINITIONS_PER_LINE = 24, /* at most; and DEFINITIONS_PER_ARGUMENT more for each of those */
-    DEFINITIONS_PER_ARGUMENT = 4,
 };
 
 /* How often a value changes. */
@@ -38,16 +31,8 @@ enum {
     PER_LANE
 };
 
-typedef struct definitions {
-    arena memory;
-    jfpp_definition *items;
-    size_t count;
-    bool failed;
-} definitions;
-
 /* What the templates need to know of an instruction, beyond what the key says. */
 typedef struct facts {
-    int operand;     /* its first */
     int varies;      /* of a value */
     int last_use;    /* the last instruction that reads it */
     int target;      /* the operand of a store that takes it, or -1 */
@@ -57,40 +42,11 @@ typedef struct facts {
     bool whole;      /* a scalar that something needs as a whole block */
 } facts;
 
-static void define(definitions *list, const char *record, const char *field, const char *text) {
-    char *name = arena_take(&list->memory, strlen(record) + strlen(field) + strlen(text) + 2, 1);
-    if (!name) {
-        list->failed = true;
-        return;
-    }
-    char *copy = stpcpy(stpcpy(name, record), field) + 1;
-    stpcpy(copy, text);
-    list->items[list->count++] = (jfpp_definition){name, copy};
-}
-
-static void define_number(definitions *list, const char *record, const char *field, int number) {
-    char text[16];
-    snprintf(text, sizeof text, "%d", number);
-    define(list, record, field, text);
-}
-
-static void define_type(definitions *list, const char *record, const char *kind_field,
-                        const char *bits_field, jf_dtype dtype, int widest) {
-    define(list, record, kind_field, (char[]){dtypes[dtype].code[0], '\0'});
-    define_number(list, record, bits_field, dtype == JF_BOOL ? widest : 8 * dtypes[dtype].size);
-}
-
-static const char *name_record(char *record, const char *outer, const char *list, int index) {
-    snprintf(record, NAME_SIZE, "%.32s%.12s%d_", outer, list, index);
-    return record;
-}
-
-/* Gives the number of operands. */
-static int find_facts(const program *code, facts *known) {
+static void find_facts(const program *code, facts *known) {
     int operands = 0;
     for (int k = 0; k < code->count; k++) {
         const instruction *i = &code->instructions[k];
-        known[k] = (facts){.operand = operands, .varies = PER_CALL, .last_use = k, .target = -1};
+        known[k] = (facts){.varies = PER_CALL, .last_use = k, .target = -1};
         if (instruction_has_step(i))
             known[k].varies =
                 i->step == STEP_UNIFORM && code->form != FORM_SHEETS ? PER_ROW : PER_LANE;
@@ -108,7 +64,6 @@ static int find_facts(const program *code, facts *known) {
         }
         operands += i->kind == INSTRUCTION_REDUCE ? i->argument_count : instruction_has_step(i);
     }
-    return operands;
 }
 
 static int scalar_room(const facts *scalar) {
@@ -156,19 +111,25 @@ static void assign_slots(const program *code, facts *known, int *spare) {
     }
 }
 
-static void define_arguments(definitions *list, const char *value, const program *code,
-                             const instruction *i, const facts *known, int widest) {
-    char record[NAME_SIZE];
-    define_number(list, value, "argument_count", i->argument_count);
+static void define_facts(definitions *list, const char *value, const program *code,
+                         const facts *known, int k) {
+    const instruction *i = &code->instructions[k];
+    define_number(list, value, "varies", known[k].varies);
+    define_number(list, value, "slot", known[k].slot);
+    define_number(list, value, "row_constant", is_row_constant(i, &known[k]));
+    if (i->kind == INSTRUCTION_SCALAR)
+        define_number(list, value, "room", scalar_room(&known[k]));
+    if (i->kind == INSTRUCTION_OP)
+        define_number(list, value, "spared", known[k].spared);
+    if (i->argument_count)
+        define_number(list, value, "target", known[k].target);
     for (int a = 0; a < i->argument_count; a++) {
         const instruction *from = &code->instructions[i->arguments[a]];
-        name_record(record, value, "argument", a);
-        define_number(list, record, "from", i->arguments[a]);
-        define(list, record, "constant",
+        char record[RECORD_NAME_SIZE];
+        define(list, name_record(record, value, "argument", a), "constant",
                is_row_constant(from, &known[i->arguments[a]]) ? "one_row"
                : from->kind == INSTRUCTION_SCALAR             ? "1"
                                                               : "0");
-        define_type(list, record, "FROM_K", "FROM", instruction_result(from), widest);
     }
 }
 
@@ -244,109 +205,44 @@ static void define_stage(definitions *list, const char *stage, const program *co
     define_number(list, stage, "WIDEST", widest);
     define_number(list, stage, "N",
                   code->form == FORM_MAP ? lanes : (int)lesser(lanes, REDUCE_CHAINS));
-    define_number(list, stage, "operand_count", find_facts(code, known));
+    find_facts(code, known);
     assign_slots(code, known, spare);
     spare_divider(code, known, copies_of(code));
 
-    int values = 0, stores = 0, reductions = 0, scalars = 0;
-    for (int k = 0; k < code->count; k++) {
-        const instruction *i = &code->instructions[k];
-        char record[NAME_SIZE];
-        if (i->kind == INSTRUCTION_STORE) {
-            name_record(record, stage, "store", stores++);
-        } else if (i->kind == INSTRUCTION_REDUCE) {
-            name_record(record, stage, "reduction", reductions++);
-            define(list, record, "name", reducers[i->code].name);
-            define_number(list, record, "paired", reducers[i->code].paired);
-            define_number(list, record, "position", i->arguments[1]);
-        } else {
-            name_record(record, stage, "value", values++);
-            define_number(list, record, "kind", i->kind);
-            define_number(list, record, "varies", known[k].varies);
-            define_number(list, record, "row_constant", is_row_constant(i, &known[k]));
-        }
-        define_type(list, record, "K", "B", instruction_result(i), widest);
-        define_number(list, record, "slot", known[k].slot);
-        if (instruction_has_step(i) || i->kind == INSTRUCTION_REDUCE) {
-            define_number(list, record, "operand", known[k].operand);
-            define_number(list, record, "step", i->step);
-        }
-        if (i->kind >= INSTRUCTION_STORE) {
-            define_number(list, record, "from", i->arguments[0]);
-        } else if (i->kind == INSTRUCTION_SCALAR) {
-            define_number(list, record, "scalar", scalars++);
-            define_number(list, record, "room", scalar_room(&known[k]));
-        } else if (i->argument_count) {
-            define_number(list, record, "target", known[k].target);
-            define_arguments(list, record, code, i, known, widest);
-        }
-        if (i->kind == INSTRUCTION_USER) {
-            define(list, record, "expression", i->text);
-            define(list, record, "T", dtypes[i->dtype].name);
-        }
-        if (i->kind == INSTRUCTION_OP) {
-            define(list, record, "name", ops[i->code].name);
-            define_number(list, record, "spared", known[k].spared);
-            define_type(list, record, "OP_K", "OP_B", i->dtype, widest);
-        }
+    define_program(list, stage, code, widest);
+    for (int k = 0, reductions = 0; k < code->count; k++) {
+        char record[RECORD_NAME_SIZE];
+        if (code->instructions[k].kind < INSTRUCTION_STORE)
+            define_facts(list, name_record(record, stage, "value", k), code, known, k);
+        if (code->instructions[k].kind == INSTRUCTION_REDUCE)
+            define_number(list, name_record(record, stage, "reduction", reductions++), "slot",
+                          known[k].slot);
     }
-    define_number(list, stage, "value_count", values);
-    define_number(list, stage, "store_count", stores);
-    define_number(list, stage, "reduction_count", reductions);
-}
-
-static void define_constants(definitions *list, isa_level isa) {
-    static const struct {
-        const char *name;
-        int value;
-    } constants[] = {
-        {"LOAD", INSTRUCTION_LOAD},
-        {"POSITION", INSTRUCTION_POSITION},
-        {"SCALAR", INSTRUCTION_SCALAR},
-        {"CAST", INSTRUCTION_CAST},
-        {"OP", INSTRUCTION_OP},
-        {"USER", INSTRUCTION_USER},
-        {"WINDOW", INSTRUCTION_WINDOW},
-        {"GATHER", INSTRUCTION_GATHER},
-        {"UNIT", STEP_UNIT},
-        {"UNIFORM", STEP_UNIFORM},
-        {"ROWS", FORM_ROWS},
-        {"SHEETS", FORM_SHEETS},
-        {"PER_CALL", PER_CALL},
-        {"PER_ROW", PER_ROW},
-        {"PER_LANE", PER_LANE},
-        {"X86", TARGET_IS_X86},
-    };
-    for (size_t k = 0; k < sizeof constants / sizeof *constants; k++)
-        define_number(list, "", constants[k].name, constants[k].value);
-    define_number(list, "", "ISA", isa);
-    for (size_t k = 0; k < template_names_count; k++)
-        list->items[list->count++] = template_names[k];
 }
 
 static jf_status define_kernel(definitions *list, const char *key, isa_level isa) {
     program stages[KERNEL_MAX_STAGES];
     int count;
     TRY(key_read(&list->memory, key, stages, &count));
-    size_t room = (count + (size_t)2) * DEFINITIONS_PER_LINE + template_names_count;
     bool has_user_op = false, names_types = false;
     for (int s = 0; s < count; s++) {
         for (int k = 0; k < stages[s].count; k++) {
             const instruction *i = &stages[s].instructions[k];
-            room += DEFINITIONS_PER_LINE + DEFINITIONS_PER_ARGUMENT * i->argument_count;
             has_user_op |= i->kind == INSTRUCTION_USER;
             names_types |= i->kind == INSTRUCTION_USER && user_may_name_a_type(i->text);
         }
     }
-    list->items = arena_take(&list->memory, room, sizeof *list->items);
-    if (!list->items)
-        return JF_ERROR_MEMORY;
-    define_constants(list, isa);
+    define_names(list);
+    define_number(list, "", "PER_CALL", PER_CALL);
+    define_number(list, "", "PER_ROW", PER_ROW);
+    define_number(list, "", "PER_LANE", PER_LANE);
+    define_number(list, "", "X86", TARGET_IS_X86);
+    define_number(list, "", "ISA", isa);
     define_number(list, "", "stage_count", count);
     define_number(list, "", "has_user_op", has_user_op);
     define_number(list, "", "names_types", names_types);
     for (int s = 0; s < count; s++) {
-        char record[NAME_SIZE];
+        char record[RECORD_NAME_SIZE];
         define_stage(list, name_record(record, "", "stage", s), &stages[s], isa_vector_bits(isa));
     }
     return list->failed ? JF_ERROR_MEMORY : JF_OK;
