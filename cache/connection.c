@@ -4,7 +4,10 @@
  * The file uses a rollback journal. A write-ahead log needs memory shared among all its users,
  * which a network file system cannot give, and files that a read-only directory cannot take. The
  * price is that a commit shuts readers out, so commits are kept short by never syncing: a killed
- * process is still rolled back, and what a power cut damages is noticed and compiled again. */
+ * process is still rolled back, and what a power cut damages is noticed and compiled again.
+ *
+ * Where the file system has no working locks, nothing is written and look-ups take none. What such
+ * a look-up reads during another machine's write fails its checksum, and is a miss. */
 #include "connection.h"
 
 #include <errno.h>
@@ -93,6 +96,8 @@ store_status store_check(store *cache, int result) {
     if (status == STORE_OK)
         return STORE_OK;
     cache->disk_was_full = result == SQLITE_FULL;
+    int cause = sqlite3_extended_errcode(cache->database);
+    cache->locks_fail |= cause == SQLITE_IOERR_LOCK || cause == SQLITE_IOERR_RDLOCK;
     return store_fail(cache, status, cache->path, "%s", sqlite3_errmsg(cache->database));
 }
 
@@ -124,8 +129,10 @@ static int64_t monotonic_nanoseconds(void) {
 /* SQLite's own timeout starts again at each lock, and soon sleeps far longer than a commit takes.
  */
 static int wait_for_lock(void *context, int attempts) {
-    const store *cache = context;
-    if (monotonic_nanoseconds() >= cache->deadline)
+    store *cache = context;
+    /* SQLite takes this for a lock that another process holds. */
+    cache->locks_fail |= errno == ENOLCK;
+    if (cache->locks_fail || monotonic_nanoseconds() >= cache->deadline)
         return 0;
     const struct timespec pause = {.tv_nsec = 100000L << (attempts < 4 ? attempts : 4)};
     nanosleep(&pause, NULL);
@@ -137,6 +144,7 @@ static store_patience *start_waiting(store *cache, store_access access) {
     int64_t milliseconds =
         patience->gave_up ? patience->milliseconds_after_giving_up : patience->milliseconds;
     cache->deadline = monotonic_nanoseconds() + milliseconds * 1000000;
+    errno = 0;
     return patience;
 }
 
@@ -162,10 +170,10 @@ static store_status connect_to_file(store *cache, store_access access) {
     STORE_TRY(store_check_files(cache, &file));
     /* Even a reader asks to write, so that it can roll back after a writer that was killed. SQLite
      * settles for reading where the file allows no more. */
-    STORE_TRY(store_check(cache, sqlite3_open_v2(cache->path, &cache->database,
-                                                 SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX |
-                                                     SQLITE_OPEN_PRIVATECACHE,
-                                                 NULL)));
+    int flags = (cache->locks_fail ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE) |
+                SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE;
+    STORE_TRY(store_check(cache, sqlite3_open_v2(cache->path, &cache->database, flags,
+                                                 cache->locks_fail ? "unix-none" : NULL)));
     cache->connected = file;
     sqlite3_busy_handler(cache->database, wait_for_lock, cache);
     return store_check(cache, store_define_checksum(cache->database));
@@ -213,7 +221,20 @@ static store_status run_transaction(store *cache, store_access access, store_wor
 
 store_status store_transact(store *cache, store_access access, store_work work, void *context) {
     store_patience *patience = start_waiting(cache, access);
+    /* A lock server may come back, so every write tries again. */
+    if (access != STORE_READ && cache->locks_fail) {
+        disconnect(cache);
+        cache->locks_fail = false;
+    }
+    bool locking = !cache->locks_fail;
     store_status status = run_transaction(cache, access, work, context);
+    if (locking && cache->locks_fail) {
+        disconnect(cache);
+        status = access == STORE_READ
+                     ? run_transaction(cache, access, work, context)
+                     : store_fail(cache, STORE_FAILED, cache->path,
+                                  "its file system has no working locks, so it can only be read");
+    }
     patience->gave_up = status == STORE_BUSY;
     /* Whatever failed, a new connection holds no lock and remembers nothing of the file. */
     if (status != STORE_OK)

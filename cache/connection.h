@@ -23,6 +23,7 @@ struct store {
     struct stat connected; /* the file that `database` has open */
     store_patience reading, writing;
     int64_t deadline;   /* of the current call's waiting, in monotonic nanoseconds */
+    bool locks_fail;    /* the file system has refused one, as some network ones do */
     bool disk_was_full; /* at the latest failure of an SQLite call */
     /* Lets rows be removed from a full disk, at the risk of damage if the process is killed. */
     bool journal_in_memory;

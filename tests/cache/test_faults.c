@@ -376,6 +376,35 @@ static void something_else_in_the_way_is_reported(void) {
     check_refusal(STORE_FAILED, "Not a directory");
 }
 
+/* A network file system with no lock server, or one that is mounted without locks. */
+static int lock_error;
+
+static int fcntl_without_locks(int descriptor, int command, void *argument) {
+    if (command != F_SETLK && command != F_GETLK)
+        return fcntl(descriptor, command, argument);
+    errno = lock_error;
+    return -1;
+}
+
+static void a_cache_without_locks_is_read_and_not_written(void) {
+    static const int errors[] = {ENOLCK, ENOSYS, EOPNOTSUPP};
+    sqlite3_vfs *system = sqlite3_vfs_find(NULL);
+    fill(2);
+    for (int k = 0; k < 3; k++) {
+        take_snapshot(&before);
+        lock_error = errors[k];
+        system->xSetSystemCall(system, "fcntl", (sqlite3_syscall_ptr)fcntl_without_locks);
+        store *cache = store_open(directory);
+        CHECK(rows_of(cache, 0) == 1 && rows_of(cache, 1) == 1 && rows_of(cache, 2 + k) == 0);
+        CHECK(put(cache, 2 + k, "tcc") == STORE_FAILED);
+        CHECK_CONTAINS(store_error(cache), "no working locks");
+        CHECK(rows_of(cache, 0) == 1 && file_equals(&before));
+        system->xSetSystemCall(system, "fcntl", NULL);
+        CHECK(put(cache, 2 + k, "tcc") == STORE_OK && rows_of(cache, 2 + k) == 1);
+        store_close(cache);
+    }
+}
+
 int main(void) {
     RUN_IN_SCRATCH(a_flipped_byte_is_a_miss_until_the_next_put);
     RUN_IN_SCRATCH(code_is_not_served_under_another_identity);
@@ -391,6 +420,7 @@ int main(void) {
     RUN_IN_SCRATCH(a_killed_writer_loses_only_the_new_row);
     RUN_IN_SCRATCH(a_purge_makes_room_on_a_full_disk);
     RUN_IN_SCRATCH(a_warm_read_only_cache_is_used);
+    RUN_IN_SCRATCH(a_cache_without_locks_is_read_and_not_written);
     RUN_IN_SCRATCH(nowhere_to_write_is_reported);
     RUN_IN_SCRATCH(a_cache_that_others_can_write_is_refused);
     RUN_IN_SCRATCH(something_else_in_the_way_is_reported);
