@@ -1,11 +1,18 @@
 /* The public functions on the runtime as a whole. */
+#include "api/runtime.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "runtime/interrupt.h"
 #include "runtime/kernels.h"
 #include "runtime/launch.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
+#include "runtime/threads.h"
+#include "runtime/trace.h"
+#include "runtime/watch.h"
 
 jf_status jf_stats(jf_statistics *statistics) {
     if (!statistics || statistics->size < sizeof statistics->size)
@@ -25,6 +32,14 @@ void jf_trim(void) {
     memory_trim();
 }
 
+void jf_set_log_callback(void (*log)(const char *line, void *context), void *context) {
+    warnings_send_to(log, context);
+}
+
+void jf_set_interrupt_callback(bool (*interrupted)(void *context), void *context) {
+    interrupt_set_callback(interrupted, context);
+}
+
 jf_status jf_set_option(const char *name, const char *value) {
     return name ? settings_set(name, value) : fail(JF_ERROR_VALUE, "set_option: the name is NULL");
 }
@@ -37,4 +52,43 @@ jf_status jf_get_option(const char *name, char *value, size_t size) {
 
 const char *jf_version(void) {
     return JITFUSE_VERSION;
+}
+
+/* ---- Shutdown and unloading ---- */
+
+void jf_shutdown(void) {
+    interrupt_set_callback(NULL, NULL);
+    threads_close();
+    kernels_close();
+    memory_trim();
+    tallies unfinished;
+    watch_end_profile(&unfinished);
+    free(unfinished.rows);
+    if (is_watching(WATCH_TRACE))
+        settings_set("trace", "off");
+    warnings_send_to(NULL, NULL);
+}
+
+/* Destructors run both at dlclose, which must leave nothing behind, and at exit, which must free
+ * nothing that another thread is using. Only at exit do atexit's handlers run before them, and only
+ * those that were registered once the program had started, which a constructor's may not be. */
+static atomic_bool exiting, unloading;
+
+static void note_exit(void) {
+    exiting = true;
+}
+
+void runtime_note_use(void) {
+    static bool registered;
+    registered = registered || atexit(note_exit) == 0;
+}
+
+__attribute__((destructor)) static void note_unloading(void) {
+    unloading = !exiting;
+}
+
+/* The priority puts it after the destructors of a plug-in that has the static library inside. */
+__attribute__((destructor(101))) static void finish_unloading(void) {
+    if (unloading)
+        jf_shutdown();
 }

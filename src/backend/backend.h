@@ -58,8 +58,9 @@ const char *native_options(isa_level isa);
 jf_status native_compile(const native_compiler *compiler, isa_level isa, urgency priority,
                          const char *source, object_code *object);
 
-/* For exit: kills the compilers that are running, and fails every later background compile. */
+/* Kills the compilers that are running, and fails every background compile until native_resume. */
 void native_stop(void);
+void native_resume(void);
 
 /* ---- Loading, for both ---- */
 

@@ -190,6 +190,12 @@ void child_stop_all(void) {
     pthread_mutex_unlock(&lock);
 }
 
+void child_resume(void) {
+    pthread_mutex_lock(&lock);
+    stopped = false;
+    pthread_mutex_unlock(&lock);
+}
+
 static void before_fork(void) {
     pthread_mutex_lock(&lock);
 }

@@ -26,5 +26,6 @@ jf_status child_run(char *const *arguments, const char *input, urgency priority,
 /* Kills the programs that are running, with all that they started, and refuses later background
  * ones. */
 void child_stop_all(void);
+void child_resume(void);
 
 #endif

@@ -3,6 +3,7 @@
 backend_sources = files(
   '../runtime/builds.c',
   '../runtime/disk.c',
+  '../runtime/interrupt.c',
   '../runtime/kernels.c',
   '../runtime/profile.c',
   '../runtime/settings.c',

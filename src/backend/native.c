@@ -144,3 +144,7 @@ jf_status native_compile(const native_compiler *compiler, isa_level isa, urgency
 void native_stop(void) {
     child_stop_all();
 }
+
+void native_resume(void) {
+    child_resume();
+}

@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,11 +31,39 @@ const char *error_message(void) {
     return last_message;
 }
 
+/* Held while a line is logged, so that a callback which has been replaced is not running. */
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static void (*hosts_log)(const char *line, void *context);
+static void *log_context;
+
+void warnings_send_to(void (*log)(const char *line, void *context), void *context) {
+    pthread_mutex_lock(&log_lock);
+    hosts_log = log;
+    log_context = context;
+    pthread_mutex_unlock(&log_lock);
+}
+
 void warn_user(const char *format, ...) {
     char message[ERROR_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "jitfuse: %s\n", message);
+    for (char *line_end; (line_end = strchr(message, '\n'));)
+        *line_end = ' ';
+    pthread_mutex_lock(&log_lock);
+    if (hosts_log)
+        hosts_log(message, log_context);
+    else
+        fprintf(stderr, "jitfuse: %s\n", message);
+    pthread_mutex_unlock(&log_lock);
+}
+
+/* It is taken under many other locks, so a fork does not wait for it. */
+static void free_log_lock(void) {
+    pthread_mutex_init(&log_lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, free_log_lock);
 }

@@ -16,8 +16,11 @@ jf_status fail_memory(void);
 jf_status error_status(void);
 const char *error_message(void);
 
-/* One line on standard error, for a fault that the library works around. */
+/* One line in the host's log, for a fault that the library works around. */
 void warn_user(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* NULL stands for standard error. */
+void warnings_send_to(void (*log)(const char *line, void *context), void *context);
 
 /* Returns from the enclosing function if `call` fails. */
 #define TRY(call)                                                                                  \

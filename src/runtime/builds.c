@@ -16,11 +16,11 @@
 
 static _Atomic uint64_t compiles, native_compiles, disk_hits;
 
-static store_hash hash_of(const build_request *request) {
+store_hash build_hash(const char *key, size_t length) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_128bits_reset(&state);
-    XXH3_128bits_update(&state, request->key, request->length);
+    XXH3_128bits_update(&state, key, length);
     XXH3_128bits_update(&state, source_build_digest, strlen(source_build_digest));
     XXH128_canonical_t canonical;
     XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(&state));
@@ -30,7 +30,7 @@ static store_hash hash_of(const build_request *request) {
 }
 
 short_text build_name(const char *key, size_t length) {
-    store_hash hash = hash_of(&(build_request){.key = key, .length = length});
+    store_hash hash = build_hash(key, length);
     short_text name = {0};
     for (int i = 0; i < SHORT_HASH_DIGITS; i++)
         name.text[i] = "0123456789abcdef"[hash.bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
@@ -161,7 +161,7 @@ static jf_status fail_no_compiler(const char *setting) {
 
 jf_status build_for_launch(const build_request *request, build *result) {
     const profile *active = request->profile;
-    store_hash hash = hash_of(request);
+    store_hash hash = build_hash(request->key, request->length);
     if (load_stored(request, hash, active->policy, result))
         return JF_OK;
     if (active->policy != POLICY_NATIVE)
@@ -173,7 +173,7 @@ jf_status build_for_launch(const build_request *request, build *result) {
 
 jf_status build_for_promotion(const build_request *request, build *result) {
     /* Another process may have promoted it since this one looked. */
-    store_hash hash = hash_of(request);
+    store_hash hash = build_hash(request->key, request->length);
     if (load_stored(request, hash, POLICY_NATIVE, result))
         return JF_OK;
     return compile(request, hash, TIER_NATIVE, URGENCY_BACKGROUND, result);

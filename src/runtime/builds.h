@@ -23,7 +23,8 @@ typedef struct build {
     tuner tuning;
 } build;
 
-/* The start of the hash under which the cache keeps a key, as `jitcache list` prints it. */
+/* The hash under which the cache keeps a key, and its start as `jitcache list` prints it. */
+store_hash build_hash(const char *key, size_t length);
 short_text build_name(const char *key, size_t length);
 
 /* For a launch that is waiting: the best stored build that the profile allows, or a new one. */

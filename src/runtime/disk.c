@@ -49,6 +49,9 @@ static struct {
 } queue = {.lock = PTHREAD_MUTEX_INITIALIZER, .end = &queue.first};
 
 store_identity disk_identity(const disk_address *address) {
+    if (address->back_end)
+        return (store_identity){address->hash, address->back_end, address->compiler, "",
+                                address->target};
     bool native = address->tier == TIER_NATIVE;
     return (store_identity){
         .hash = address->hash,
@@ -276,8 +279,18 @@ void disk_close(disk_write *list) {
     disk_flush();
     lock_and_disconnect(&reader);
     lock_and_disconnect(&writer);
+    pthread_mutex_lock(&queue.lock);
+    while (queue.first)
+        drop_first();
+    pthread_mutex_unlock(&queue.lock);
     pthread_mutex_unlock(&writer.lock);
     pthread_mutex_unlock(&reader.lock);
+}
+
+void disk_reopen(void) {
+    pthread_mutex_lock(&queue.lock);
+    queue.closed = false;
+    pthread_mutex_unlock(&queue.lock);
 }
 
 /* ---- fork ---- */

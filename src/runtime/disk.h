@@ -13,6 +13,8 @@ typedef struct disk_address {
     code_tier tier;
     isa_level isa;
     char compiler[COMPILER_IDENTITY_SIZE];
+    const char *back_end; /* "cuda" or "opencl", which then stands for the tier; or NULL */
+    char target[160];     /* of a back end */
 } disk_address;
 
 static inline const char *tier_name(code_tier tier) {
@@ -41,7 +43,9 @@ void disk_submit(disk_write *list);
 /* Returns when all that was submitted is written, or has been tried. */
 void disk_flush(void);
 
-/* For exit: writes the list and all that is queued, ends the thread and closes the store. */
+/* Writes the list and all that is queued, or drops what it cannot, ends the thread and closes the
+ * store. No thread is started again until disk_reopen. */
 void disk_close(disk_write *list);
+void disk_reopen(void);
 
 #endif

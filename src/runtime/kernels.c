@@ -53,7 +53,7 @@ static int kernel_count;
 
 static kernel *to_promote;
 static worker promoter;
-static bool promotion_has_failed, exiting;
+static bool promotion_has_failed, stopping;
 
 /* ---- The table ---- */
 
@@ -155,8 +155,6 @@ static void warn_of_failed_promotion(void) {
     char *error = strstr(message, "error: ");
     char *last_line = error ? error : message;
     last_line[strcspn(last_line, "\n")] = '\0';
-    for (char *line_end; (line_end = strchr(message, '\n'));)
-        *line_end = ' ';
     warn_user("a kernel stays on the slower tcc tier: %s", message);
 }
 
@@ -172,7 +170,7 @@ static void promote(kernel *entry) {
         entry->replaced = entry->current.code;
         entry->current = native;
     } else {
-        warn = !promotion_has_failed && !exiting;
+        warn = !promotion_has_failed && !stopping;
         promotion_has_failed = true;
     }
     entry->state = KERNEL_SETTLED;
@@ -187,7 +185,7 @@ static void promote(kernel *entry) {
 static void *promote_in_background(void *unused) {
     (void)unused;
     pthread_mutex_lock(&lock);
-    for (kernel *entry; !exiting && (entry = take_hottest());) {
+    for (kernel *entry; !stopping && (entry = take_hottest());) {
         pthread_mutex_unlock(&lock);
         promote(entry);
         pthread_mutex_lock(&lock);
@@ -199,7 +197,7 @@ static void *promote_in_background(void *unused) {
 }
 
 static void queue_promotion(kernel *entry) {
-    if (exiting || !worker_start(&promoter, promote_in_background, "jitfuse-compile")) {
+    if (stopping || !worker_start(&promoter, promote_in_background, "jitfuse-compile")) {
         entry->state = KERNEL_SETTLED;
         return;
     }
@@ -369,13 +367,13 @@ void kernels_count(jf_statistics *statistics) {
     builds_count(statistics);
 }
 
-/* ---- Exit and fork ---- */
+/* ---- Exit, shutdown and fork ---- */
 
-/* A destructor runs after the host's atexit handlers, which may still compute. The code stays
- * mapped, since other threads may be running it. */
-__attribute__((destructor)) static void finish_at_exit(void) {
+/* As a destructor, it runs after the host's atexit handlers, which may still compute. The code
+ * stays mapped, since other threads may be running it. */
+__attribute__((destructor)) static void stop_background_work(void) {
     pthread_mutex_lock(&lock);
-    exiting = true;
+    stopping = true;
     pthread_mutex_unlock(&lock);
     native_stop();
 
@@ -384,6 +382,27 @@ __attribute__((destructor)) static void finish_at_exit(void) {
     disk_write *writes = save_all_usage();
     pthread_mutex_unlock(&lock);
     disk_close(writes);
+}
+
+void kernels_close(void) {
+    stop_background_work();
+    pthread_mutex_lock(&lock);
+    for (kernel *entry; (entry = take_hottest());) {
+        entry->state = KERNEL_WARMING;
+        let_go(entry);
+    }
+    for (kernel *entry = newest, *next; entry; entry = next) {
+        next = entry->older;
+        if (entry->holders == 0)
+            destroy(entry);
+    }
+    bool empty = kernel_count == 0;
+    stopping = promotion_has_failed = false;
+    pthread_mutex_unlock(&lock);
+    native_resume();
+    disk_reopen();
+    if (empty)
+        profiles_free();
 }
 
 static void before_fork(void) {

@@ -55,6 +55,10 @@ jf_status kernel_prepare(const char *key, int stage_count);
 /* Returns when background compiles have finished and the cache on disk is up to date. */
 void kernels_wait(void);
 
+/* Abandons background compiles, brings the cache on disk up to date, ends both threads, and frees
+ * every kernel that has no lease. */
+void kernels_close(void);
+
 /* Fills in compiles, native_compiles and disk_hits. */
 void kernels_count(jf_statistics *statistics);
 

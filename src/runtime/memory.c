@@ -15,6 +15,19 @@
 #include "base/numbers.h"
 #include "runtime/settings.h"
 
+/* AddressSanitizer knows nothing of mappings, so it is told which parts of them hold no array. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POISONS
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(POISONS)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
 enum {
     ALIGNMENT = 64,
     MAPPED_FROM = 128 << 10,
@@ -61,6 +74,7 @@ static header *remove_pooled(int index) {
 static void shrink_pool(size_t bytes, int blocks) {
     while (pooled > bytes || pool_count > blocks) {
         const header *block = remove_pooled(0);
+        ASAN_UNPOISON_MEMORY_REGION(block->start, block->mapped);
         munmap(block->start, block->mapped);
     }
 }
@@ -79,6 +93,8 @@ static header *map_block(size_t bytes) {
         offset += gap;
     }
     header *block = (header *)(start + offset);
+    ASAN_POISON_MEMORY_REGION(start, mapped);
+    ASAN_UNPOISON_MEMORY_REGION(block, sizeof *block);
     *block = (header){start, mapped, bytes};
     return block;
 }
@@ -114,8 +130,10 @@ char *memory_take(size_t bytes) {
         peak = live > peak ? live : peak;
     }
     pthread_mutex_unlock(&lock);
-    if (block)
+    if (block) {
+        ASAN_UNPOISON_MEMORY_REGION(block + 1, round_up((int64_t)bytes, ALIGNMENT));
         return (char *)(block + 1);
+    }
     if (allowed)
         fail(JF_ERROR_MEMORY, "cannot allocate %zu bytes", bytes);
     else
@@ -132,6 +150,7 @@ void memory_give(void *data) {
     pthread_mutex_lock(&lock);
     live -= block->bytes;
     if (block->mapped) {
+        ASAN_POISON_MEMORY_REGION(data, block->bytes);
         shrink_pool(peak - block->bytes, MAX_POOLED_BLOCKS - 1);
         pool[pool_count++] = block;
         pooled += block->bytes;

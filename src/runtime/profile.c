@@ -65,4 +65,14 @@ const profile *profile_current(void) {
     return known && known->generation == settings_generation() ? &known->view : refresh();
 }
 
+void profiles_free(void) {
+    pthread_mutex_lock(&lock);
+    latest = NULL;
+    for (interned *next; all; all = next) {
+        next = all->next;
+        free(all);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 HOLD_ACROSS_FORK(lock)

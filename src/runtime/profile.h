@@ -1,5 +1,5 @@
 /* A profile is all that decides which code serves a key: the settings, and the compiler they name.
- * Equal profiles are one object, which never changes or goes, so a pointer can stand for it. */
+ * Equal profiles are one object, which never changes, so a pointer can stand for it. */
 #ifndef JF_RUNTIME_PROFILE_H
 #define JF_RUNTIME_PROFILE_H
 
@@ -16,5 +16,8 @@ typedef struct profile {
 
 /* Takes no lock unless a setting has changed. NULL means no memory. */
 const profile *profile_current(void);
+
+/* For when no kernel and no write to the cache is left. */
+void profiles_free(void);
 
 #endif

@@ -13,6 +13,8 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
+#include "runtime/interrupt.h"
+#include "runtime/settings.h"
 #include "runtime/trace.h"
 
 enum {
@@ -31,7 +33,9 @@ typedef struct signal_word {
 
 static struct {
     atomic_bool busy; /* a caller owns the rest */
+    atomic_bool closing;
     int helpers;
+    pthread_t helper_threads[MAX_THREADS];
 
     signal_word jobs_opened, members;
     atomic_int seats_taken;
@@ -41,6 +45,7 @@ static struct {
     int64_t tasks;
     task_function *function;
     void *context;
+    interruption *work;
 } pool;
 
 static void relax(void) {
@@ -53,13 +58,17 @@ static void relax(void) {
 
 static void wait_for_change(signal_word *word, unsigned seen, bool spin) {
     int64_t until = clock_nanoseconds() + SPIN_NANOSECONDS;
+    const struct timespec period = {.tv_nsec = INTERRUPT_PERIOD_NANOSECONDS};
     for (unsigned spins = 1; atomic_load(&word->value) == seen; spins++) {
         if (spin) {
             relax();
             spin = spins % SPINS_PER_CLOCK_READ || clock_nanoseconds() < until;
         } else {
+            /* A caller that has run out of tasks is still the one that has to ask the host. */
+            bool polls = interruption_current() && !interrupt_poll();
             atomic_fetch_add(&word->sleepers, 1);
-            syscall(SYS_futex, &word->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            syscall(SYS_futex, &word->value, FUTEX_WAIT_PRIVATE, seen, polls ? &period : NULL, NULL,
+                    0);
             atomic_fetch_sub(&word->sleepers, 1);
         }
     }
@@ -99,30 +108,31 @@ static void *help(void *unused) {
     float_mode_enter();
     for (;;) {
         unsigned seen = atomic_load(&pool.jobs_opened.value);
+        if (atomic_load(&pool.closing))
+            return NULL;
         bool needed = true;
         if (join_job()) {
             int thread = atomic_fetch_add(&pool.seats_taken, 1);
             needed = thread < pool.threads;
+            interruption_follow(pool.work);
             if (needed)
                 draw_tasks(thread);
+            interruption_follow(NULL);
             if (atomic_fetch_sub(&pool.members.value, 1) == 1)
                 wake(&pool.members, 1);
         }
         wait_for_change(&pool.jobs_opened, seen, needed);
     }
-    return NULL;
 }
 
 /* Helpers start with every signal blocked, so the host's handlers run on its own threads. */
 static void grow_pool(int helpers) {
     sigset_t all, saved;
-    pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    for (; pool.helpers < helpers && !pthread_create(&thread, NULL, help, NULL); pool.helpers++) {
-        pthread_setname_np(thread, "jitfuse");
-        pthread_detach(thread);
-    }
+    while (pool.helpers < helpers &&
+           pthread_create(&pool.helper_threads[pool.helpers], NULL, help, NULL) == 0)
+        pthread_setname_np(pool.helper_threads[pool.helpers++], "jitfuse");
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
@@ -131,7 +141,19 @@ static void forget_helpers(void) {
     atomic_store(&pool.members.value, 0);
     atomic_store(&pool.members.sleepers, 0);
     atomic_store(&pool.jobs_opened.sleepers, 0);
+    atomic_store(&pool.closing, false);
     atomic_store(&pool.busy, false);
+}
+
+void threads_close(void) {
+    if (atomic_exchange(&pool.busy, true))
+        return;
+    atomic_store(&pool.closing, true);
+    atomic_fetch_add(&pool.jobs_opened.value, 1);
+    wake(&pool.jobs_opened, pool.helpers);
+    for (int k = 0; k < pool.helpers; k++)
+        pthread_join(pool.helper_threads[k], NULL);
+    forget_helpers();
 }
 
 __attribute__((constructor)) static void guard_against_fork(void) {
@@ -140,11 +162,12 @@ __attribute__((constructor)) static void guard_against_fork(void) {
 
 static void share(int threads, int64_t tasks, task_function *function, void *context) {
     if (pool.helpers < threads - 1)
-        grow_pool(threads - 1);
+        grow_pool(threads < MAX_THREADS ? threads - 1 : MAX_THREADS - 1);
     pool.threads = threads;
     pool.tasks = tasks;
     pool.function = function;
     pool.context = context;
+    pool.work = interruption_current();
     atomic_store(&pool.next_task, 0);
     atomic_store(&pool.seats_taken, 1);
     atomic_store(&pool.members.value, JOB_OPEN);

@@ -11,4 +11,7 @@ typedef void task_function(void *context, int64_t task, int thread);
  * floating-point mode. It cannot fail: if the pool is busy or cannot grow, fewer threads work. */
 void threads_run(int threads, int64_t tasks, task_function *function, void *context);
 
+/* Ends the pool's threads, unless a job is under way. The next job starts new ones. */
+void threads_close(void);
+
 #endif

@@ -7,12 +7,14 @@
 
 #include "base/copy.h"
 #include "base/numbers.h"
+#include "runtime/interrupt.h"
 #include "runtime/packing.h"
 
 enum {
     TASKS_PER_THREAD = 16,
     SEGMENT_BYTES = SEGMENTED_SPAN * 8 + 64,
     FILL_BYTES = 8192,
+    UNITS_PER_POLL = 16,
 };
 
 /* A thread's place in a run. */
@@ -314,6 +316,8 @@ static void reduce_chunk(cursor *c, int64_t chunk) {
     int64_t units = lesser(cuts->chunk_units, cuts->units - first);
     char *top = c->partials;
     for (int64_t k = 0; k < units; k++, top += pitch) {
+        if (k % UNITS_PER_POLL == UNITS_PER_POLL - 1 && interrupt_poll())
+            return;
         int64_t start = (first + k) * cuts->unit, count = lesser(cuts->unit, cuts->length - start);
         if (c->nest->code.form == FORM_ROWS)
             reduce_rows(c, start, count, top);
@@ -345,7 +349,7 @@ static void write_results(const cursor *c, const char *partial) {
 
 static void scatter(cursor *c, int64_t start, int64_t end) {
     char *result = address_of(c, &c->nest->reductions->result);
-    for (; start < end; start += SEGMENTED_SPAN) {
+    for (; start < end && !interrupt_poll(); start += SEGMENTED_SPAN) {
         int64_t count = lesser(end - start, SEGMENTED_SPAN);
         fill_segments(c, start, count);
         c->cuts->scatter(result, c->nest->target_count, c->segments, c->segments + SEGMENT_BYTES,
@@ -407,6 +411,8 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
     set_steps(&c);
 
     if (cuts->chunks > 1) {
+        if (interrupt_poll())
+            return;
         move_to_tile(&c, task / cuts->chunks);
         reduce_chunk(&c, task % cuts->chunks);
         memcpy(run->shared + task * partial_bytes(cuts), c.partials, partial_bytes(cuts));
@@ -418,7 +424,7 @@ void tiles_run_task(const stage_run *run, int64_t task, char *scratch) {
         scatter(&c, first * c.nest->grain, lesser(end * c.nest->grain, cuts->length));
         return;
     }
-    for (int64_t index = first; index < end; index++) {
+    for (int64_t index = first; index < end && !interrupt_poll(); index++) {
         move_to_tile(&c, index);
         if (cuts->length) {
             reduce_chunk(&c, 0);
