@@ -9,6 +9,9 @@
 jf_status user_preprocess(const jf_template *source, char **text);
 jf_status user_set_hook(const char *word, jf_hook *hook, void *context);
 
+/* For a shutdown: no expansion may be under way. */
+void user_forget_hooks(void);
+
 /* The op's expression for operands of `dtype`, as C that is known to compile after
  * scalar/prelude.jf and scalar/generic.jf. It names its operands in0, in1 and so on. It is whole
  * lines, #line among them, to be put between parentheses. */

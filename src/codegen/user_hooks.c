@@ -1,5 +1,6 @@
-/* The registry of hooks. A word's entry is never freed, so an expansion can hold its name with no
- * lock. The hook itself is looked up at each use, so one that was removed is not started again. */
+/* The registry of hooks. A word's entry lasts until a shutdown, so an expansion can hold its name
+ * with no lock. The hook itself is looked up at each use, so one that was removed is not started
+ * again. */
 #include "codegen/user_internal.h"
 
 #include "base/error.h"
@@ -80,3 +81,13 @@ jf_status user_list_hooks(jfpp_hook **hooks, size_t *count) {
 }
 
 HOLD_ACROSS_FORK(lock)
+
+void user_forget_hooks(void) {
+    pthread_mutex_lock(&lock);
+    for (registration *next; registrations; registrations = next) {
+        next = registrations->next;
+        free(registrations);
+    }
+    registration_count = 0;
+    pthread_mutex_unlock(&lock);
+}
