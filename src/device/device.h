@@ -21,6 +21,9 @@ enum {
     MAX_SHARED_BYTES = 32 << 10,
 
     DEVICE_ALIGNMENT = 256,
+
+    MAX_POINTERS = 127,        /* of one kernel */
+    MAX_LOADED_KERNELS = 1024, /* on each device; the least recently used goes */
 };
 
 typedef struct device_facts {
@@ -66,8 +69,8 @@ jf_status device_finish(device_id device);
 
 /* ops/gpu/dialect.jf says how a kernel receives these. The grid has one axis. */
 typedef struct device_call {
-    int64_t blocks;
-    int threads; /* of a block; the same at every launch of one key */
+    int64_t blocks; /* at most INT32_MAX; with none, nothing is compiled or run */
+    int threads;    /* of a block; the same at every launch of one key */
     int pointer_count, word_count;
     char *const *pointers; /* each into device memory, or NULL */
     const int64_t *words;
@@ -87,6 +90,21 @@ jf_status device_prepare(device_id device, const char *key);
 
 /* A key's self-contained text. It needs no device. `*source` is the caller's to free. */
 jf_status device_source(device_kind kind, const char *key, char **source);
+
+/* Expands an embedded template with DIALECT and the definitions of names.ini besides these. */
+jf_status device_expand(device_kind kind, const char *name, const jfpp_definition *definitions,
+                        size_t count, char **source);
+
+/* ---- Times, for profiles. Launches and copies reach the trace by themselves. ---- */
+
+typedef struct device_timer device_timer;
+
+/* NULL after a failure. */
+device_timer *device_start_timer(device_id device);
+
+/* Waits for what was queued since, and gives the nanoseconds that the device took over it, or 0
+ * after a failure. Frees the timer, and accepts NULL. */
+int64_t device_stop_timer(device_id device, device_timer *timer);
 
 /* ---- All open devices ---- */
 

@@ -25,6 +25,10 @@
 #define OPENING "{\"traceEvents\": ["
 #define CLOSING "\n]}\n"
 
+enum {
+    FIRST_TRACK = 1 << 30 /* above every thread's id */
+};
+
 atomic_uint watchers;
 
 /* Never held while another is taken. */
@@ -37,7 +41,8 @@ static rlim_t size_limit; /* a write past it would raise a fatal signal */
 
 /* Changes with the file, in each of which a thread gives its name once. */
 static atomic_uint edition;
-static _Thread_local unsigned named_in;
+static _Thread_local atomic_uint named_in;
+static atomic_uint track_named_in[TRACE_TRACKS];
 
 static int open_regular(const char *path) {
     struct stat facts;
@@ -120,9 +125,9 @@ static void append(const char *text, size_t size) {
     pthread_mutex_unlock(&lock);
 }
 
-static void open_event(FILE *out, char phase, const char *name) {
+static void open_event(FILE *out, char phase, long track, const char *name) {
     fprintf(out, ",\n{\"ph\": \"%c\", \"pid\": %d, \"tid\": %ld, \"name\": ", phase, (int)getpid(),
-            syscall(SYS_gettid));
+            track);
     write_json_string(out, name);
 }
 
@@ -143,21 +148,19 @@ static void write_microseconds(FILE *out, const char *name, int64_t nanoseconds)
     fprintf(out, ", \"%s\": %" PRId64 ".%03d", name, nanoseconds / 1000, (int)(nanoseconds % 1000));
 }
 
-void trace_span(const char *category, const char *name, int64_t began, int64_t nanoseconds,
-                const trace_detail *details) {
+/* `track_name` is NULL if the file has it already. */
+static void write_span(long track, const char *track_name, const char *category, const char *name,
+                       int64_t began, int64_t nanoseconds, const trace_detail *details) {
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return;
-    if (named_in != edition) {
-        char thread[16] = "";
-        pthread_getname_np(pthread_self(), thread, sizeof thread);
-        named_in = edition;
-        open_event(out, 'M', "thread_name");
-        close_event(out, (const trace_detail[]){{"name", thread, 0}, {0}});
+    if (track_name) {
+        open_event(out, 'M', track, "thread_name");
+        close_event(out, (const trace_detail[]){{"name", track_name, 0}, {0}});
     }
-    open_event(out, 'X', name);
+    open_event(out, 'X', track, name);
     fprintf(out, ", \"cat\": \"%s\"", category);
     write_microseconds(out, "ts", began);
     write_microseconds(out, "dur", nanoseconds);
@@ -166,6 +169,27 @@ void trace_span(const char *category, const char *name, int64_t began, int64_t n
     if (close_text(out, &text))
         append(text, size);
     free(text);
+}
+
+static bool needs_name(atomic_uint *named) {
+    unsigned present = edition;
+    return atomic_exchange(named, present) != present;
+}
+
+void trace_span(const char *category, const char *name, int64_t began, int64_t nanoseconds,
+                const trace_detail *details) {
+    char thread[16] = "";
+    bool is_new = needs_name(&named_in);
+    if (is_new)
+        pthread_getname_np(pthread_self(), thread, sizeof thread);
+    write_span(syscall(SYS_gettid), is_new ? thread : NULL, category, name, began, nanoseconds,
+               details);
+}
+
+void trace_track_span(int track, const char *track_name, const char *category, const char *name,
+                      int64_t began, int64_t nanoseconds, const trace_detail *details) {
+    write_span(FIRST_TRACK + track, needs_name(&track_named_in[track]) ? track_name : NULL,
+               category, name, began, nanoseconds, details);
 }
 
 void trace_share(int64_t began, int64_t tasks) {

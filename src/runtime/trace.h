@@ -13,6 +13,10 @@ enum {
     WATCH_PROFILE = 2,
 };
 
+enum {
+    TRACE_TRACKS = 1024
+};
+
 extern atomic_uint watchers;
 
 static inline bool is_watching(unsigned who) {
@@ -38,6 +42,10 @@ typedef struct trace_detail {
 /* Something that this thread did from `began` on. */
 void trace_span(const char *category, const char *name, int64_t began, int64_t nanoseconds,
                 const trace_detail *details);
+
+/* The same for something that no thread did, on a track with a number below TRACE_TRACKS. */
+void trace_track_span(int track, const char *track_name, const char *category, const char *name,
+                      int64_t began, int64_t nanoseconds, const trace_detail *details);
 
 /* This thread's part in a job of the pool. */
 void trace_share(int64_t began, int64_t tasks);

@@ -1,3 +1,18 @@
+device_test = executable(
+  'test_device',
+  'test_device.c',
+  include_directories: tests_include,
+  link_args: '-Wl,--wrap=device_source',
+  dependencies: core_internal_dep,
+)
+test('device', device_test, args: 'opencl', env: core_environment, suite: 'device', timeout: 120)
+
+test(
+  'opencl_api',
+  executable('test_opencl_api', 'test_opencl_api.c', include_directories: src_include),
+  suite: 'device',
+)
+
 subdir('fused')
 subdir('linear')
 subdir('routines')
