@@ -19,6 +19,7 @@ custom_target(
 shared_module(
   'jitfuse',
   'capsules.c',
+  'devices.c',
   'loans.c',
   'plans.c',
   'watches.c',

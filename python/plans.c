@@ -132,7 +132,8 @@ static bool take_input(operands *o, PyObject *object, const plan_input *input) {
 }
 
 static bool take_all(operands *o, const jf_plan *plan, PyObject *inputs, PyObject *targets) {
-    if (PyTuple_Size(inputs) != plan->given_count || PyTuple_Size(targets) != plan->result_count)
+    if (plan->device != device_for_new_arrays() || PyTuple_Size(inputs) != plan->given_count ||
+        PyTuple_Size(targets) != plan->result_count)
         return false;
     for (int k = 0; k < plan->input_count; k++) {
         if (plan->inputs[k].kind == INPUT_CAPTURED)

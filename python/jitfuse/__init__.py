@@ -3,11 +3,13 @@
 Names follow the Python array API standard. Defaults and promotion follow NumPy 2.
 """
 
+import sys as _sys
 from math import e, inf, nan, pi
 
 from . import (
     _array,
     _creation,
+    _devices,
     _elementwise,
     _everyday,
     _files,
@@ -29,6 +31,7 @@ from . import (
 from ._array import Array
 from ._creation import *  # noqa: F403
 from ._custom import code, elementwise, reindex, reindex_reduce
+from ._devices import use_device
 from ._dtypes import (
     DType,
     bfloat16,
@@ -113,6 +116,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "use_device",
     "wait_compiles",
 ]
 __all__ += _creation.__all__
@@ -129,3 +133,7 @@ __all__ += _reductions.__all__
 __all__ += _safetensors.__all__
 __all__ += _sorting.__all__
 __all__ += _spellings.__all__
+
+_devices.make_follow(_sys.modules[__name__], set(__all__) - {"eval", "explain", "use_device"})
+_devices.make_follow(nn, nn.__all__)
+_devices.make_follow(random.Generator, [name for name in vars(random.Generator) if name[0] != "_"])

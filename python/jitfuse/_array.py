@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jitfuse as jf
 
-from . import _dtypes, _exchange, _loans, _methods, _values
+from . import _devices, _dtypes, _exchange, _loans, _methods, _values
 from . import _library as c
+from ._devices import first_among, in_use, on
 from ._dtypes import DType
 from ._library import FIRST_HANDLE, INT64_MAX, INT64_MIN, UINT64_MAX, check
 from ._tracing import TracedFloat
@@ -146,7 +147,8 @@ def apply(name: str, *operands: Operand) -> Array:
     if len(operands) == 1 and type(operands[0]) is Array:
         return own(function(operands[0]._handle), True)
     values = _without_huge_integers(name, operands) if any(map(_is_huge, operands)) else operands
-    arrays = [as_operand(value) for value in values]
+    device = first_among(values) if in_use else None
+    arrays = [on(device, as_operand, x) if device else as_operand(x) for x in values]
     return own(function(*[array._handle for array in arrays]), True)
 
 
@@ -234,6 +236,7 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
 
 
 def _unpickle(data: bytes, dtype: DType, shape: tuple[int, ...], from_op: bool) -> Array:
+    """It goes where new arrays do, so that a pickle opens on a machine without its device."""
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"{len(data)} bytes are not an array of {dtype} with shape {shape}")
     return own(c.jf_asarray(data, dtype.code, *c.shape_list(shape)), from_op)
@@ -318,8 +321,8 @@ class Array:
 
     @property
     def device(self) -> str:
-        """Where the array lives."""
-        return "cpu"
+        """Where the array lives, such as "cpu", "cuda" or "opencl:1"."""
+        return _devices.of_handle(self._handle)
 
     @property
     def T(self) -> Array:  # noqa: N802
@@ -480,7 +483,7 @@ class Array:
     def to_device(self, device: str, /, *, stream: object = None) -> Array:
         """The array on a device. It is not copied if it is there already."""
         if stream is not None:
-            raise ValueError("to_device: the CPU has no streams")
+            raise ValueError("to_device: jitfuse orders its own work, so stream is None")
         return jf.astype(self, self.dtype, copy=False, device=device)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from ctypes import c_bool, c_int, c_int64, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, overload
 
-from . import _exchange
+from . import _devices, _exchange
 from . import _library as c
 from ._arguments import diagonal_number, handle_list, integer, integers
 from ._array import Array, Operand, as_array, as_operand, is_python_number, own, viewable
+from ._devices import on
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
 from ._joining import stack
 from ._library import Integers
@@ -49,17 +50,13 @@ Order: TypeAlias = Literal["C", "F", "A", "K"] | None
 _Result = TypeVar("_Result")
 
 _VAR = c_uint64
+_jf_to_device = c.declare("jf_to_device", _VAR, _VAR, c_char_p)
 _jf_linspace = c.declare("jf_linspace", _VAR, _VAR, _VAR, c_int64, c_bool, c_int)
 _jf_meshgrid = c.declare("jf_meshgrid", c_int, c_int, c_void_p, c_bool, c_void_p)
 _jf_eye = c.declare("jf_eye", _VAR, c_int64, c_int64, c_int64, c_int)
 _jf_tril = c.declare("jf_tril", _VAR, _VAR, c_int64)
 _jf_triu = c.declare("jf_triu", _VAR, _VAR, c_int64)
 _jf_diag = c.declare("jf_diag", _VAR, _VAR, c_int64)
-
-
-def _check_device(device: str | None) -> None:
-    if device not in (None, "cpu", "cpu:0"):
-        raise ValueError(f"there is no device {device!r}; jitfuse runs on 'cpu'")
 
 
 def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
@@ -77,6 +74,13 @@ def _in_order(array: Array, order: Order) -> Array:
     return contiguous(array) if order == "C" else array
 
 
+def _moved(array: Array, device: str | None) -> Array:
+    """`array` if it is on that device, and otherwise a copy there."""
+    if device is None or on(device, _devices.current) == array.device:
+        return array
+    return own(_jf_to_device(array._handle, _devices.encoded(device)), array._from_op)
+
+
 def asarray(
     source: object,
     /,
@@ -89,9 +93,8 @@ def asarray(
     """An array from a number, nested lists, a NumPy array or a buffer, which it copies.
 
     `copy=False` borrows the memory as a read-only array instead: leave it alone while results that
-    read it are pending. A jitfuse array is returned as it is, unless `copy` or `dtype` differs.
+    read it are pending. A jitfuse array is returned as it is, if the options allow.
     """
-    _check_device(device)
     wanted = None if dtype is None else resolve(dtype)
     must_share = copy is not None and not copy
     if isinstance(source, Array):
@@ -99,7 +102,11 @@ def asarray(
     elif must_share:
         array = own(_exchange.borrow(source))
     else:
-        array = as_array(source, wanted)
+        array = on(device, as_array, source, wanted)
+    moved = _moved(array, device)
+    if must_share and moved is not array:
+        raise ValueError(f"asarray: a move from {array.device} to {moved.device} needs a copy")
+    array = moved
     if wanted is not None and wanted is not array.dtype:
         if must_share:
             raise ValueError(f"asarray: a cast from {array.dtype} to {wanted} needs a copy")
@@ -140,8 +147,7 @@ def astype(
     x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Array:
     """`x` in another dtype. A float too large for an integer saturates, and NaN gives 0."""
-    _check_device(device)
-    array, wanted = as_array(x), resolve(dtype)
+    array, wanted = _moved(on(device, as_array, x), device), resolve(dtype)
     if not copy and wanted is array.dtype:
         return array
     return own(c.jf_astype(array._handle, wanted.code), array._from_op)
@@ -155,8 +161,8 @@ def zeros(
     device: str | None = None,
 ) -> Array:
     """An array of zeros, which takes no memory until it is evaluated."""
-    _check_device(device)
-    return _in_order(own(c.jf_zeros(_dtype_or(dtype, float64).code, *c.shape_list(shape))), order)
+    code = _dtype_or(dtype, float64).code
+    return _in_order(own(on(device, c.jf_zeros, code, *c.shape_list(shape))), order)
 
 
 def ones(
@@ -167,8 +173,8 @@ def ones(
     device: str | None = None,
 ) -> Array:
     """An array of ones, which takes no memory until it is evaluated."""
-    _check_device(device)
-    return _in_order(own(c.jf_ones(_dtype_or(dtype, float64).code, *c.shape_list(shape))), order)
+    code = _dtype_or(dtype, float64).code
+    return _in_order(own(on(device, c.jf_ones, code, *c.shape_list(shape))), order)
 
 
 def empty(
@@ -247,6 +253,8 @@ def full_like(
 ) -> Array:
     """`fill_value` with, by default, the shape and the dtype of `x`."""
     extents, wanted = _like(x, shape, dtype)
+    if device is None and isinstance(fill_value, Array):
+        device = _devices.first_among([x])
     return full(extents, fill_value, wanted, device=device)
 
 
@@ -268,12 +276,11 @@ def arange(
     device: str | None = None,
 ) -> Array:
     """start, start + step, ... up to but without stop. A single argument is the stop."""
-    _check_device(device)
     arguments = (0, start, step) if stop is None else (start, stop, step)
     numbers = [_python_number(argument) for argument in arguments]
     wanted = _dtype_or(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
     scalars = [as_operand(number, wanted) for number in numbers]
-    return own(c.jf_arange(*[scalar._handle for scalar in scalars], wanted.code))
+    return own(on(device, c.jf_arange, *[scalar._handle for scalar in scalars], wanted.code))
 
 
 def _inexact(value: Any) -> Array:
@@ -316,7 +323,9 @@ def linspace(
     device: str | None = None,
 ) -> Array | tuple[Array, Array]:
     """`num` evenly spaced numbers from one scalar to another; with `retstep`, their spacing too."""
-    _check_device(device)
+    if device is not None:
+        ends = [_moved(end, device) if isinstance(end, Array) else end for end in (start, stop)]
+        return on(device, linspace, *ends, num, endpoint, retstep, dtype)
     first, last = _inexact(start), _inexact(stop)
     count = integer("linspace", num)
     span = last - first
@@ -418,9 +427,8 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """Ones on diagonal `k`, and zeros elsewhere. Diagonal 1 lies above the main one."""
-    _check_device(device)
     shape = [integer("eye", n) for n in (n_rows, n_rows if n_cols is None else n_cols)]
-    return own(_jf_eye(*shape, diagonal_number(k), _dtype_or(dtype, float64).code))
+    return own(on(device, _jf_eye, *shape, diagonal_number(k), _dtype_or(dtype, float64).code))
 
 
 def identity(n: SupportsIndex, dtype: DTypeLike | None = None) -> Array:

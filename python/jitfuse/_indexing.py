@@ -10,6 +10,7 @@ import jitfuse as jf
 
 from . import _library as c
 from ._array import Array, Operand, as_array, as_operand, own
+from ._devices import beside
 from ._library import check
 from ._subscripts import ELLIPSIS, WHOLE, as_indexes, pack, pack_array
 
@@ -35,7 +36,7 @@ def write(array: Array, key: Any, value: Operand) -> None:
         raise TypeError("a scalar result cannot be written to; asarray makes an array of it")
     held: list[Array] = []
     packed = pack(array, key, held)
-    source = value if type(value) is Array else as_operand(value, array.dtype)
+    source = value if type(value) is Array else beside(array, as_operand, value, array.dtype)
     check(_assign_at(array._handle, len(packed), b"".join(packed), source._handle))
 
 

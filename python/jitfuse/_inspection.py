@@ -7,10 +7,10 @@ import math
 import struct
 from typing import Any, NamedTuple
 
-from . import _dtypes
+from . import _devices, _dtypes
 from . import _library as c
 from ._array import Array, as_operand, is_python_number
-from ._creation import zeros
+from ._creation import asarray, zeros
 from ._dtypes import DType, DTypeLike, resolve
 
 __all__ = [
@@ -187,6 +187,14 @@ def iinfo(type: DTypeLike | Array, /) -> IntegerLimits:
     return IntegerLimits(given, bits, lowest + 2**bits - 1, lowest)
 
 
+def _can_hold(dtype: DType) -> bool:
+    try:
+        asarray([], dtype)
+    except TypeError:
+        return False
+    return True
+
+
 class NamespaceInfo:
     """What `__array_namespace_info__` gives."""
 
@@ -200,11 +208,11 @@ class NamespaceInfo:
 
     def default_device(self) -> str:
         """Where new arrays live."""
-        return "cpu"
+        return _devices.current()
 
     def devices(self) -> tuple[str, ...]:
         """The devices that arrays can live on."""
-        return ("cpu",)
+        return _devices.available()
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         """The dtypes that functions choose when they are given none."""
@@ -220,10 +228,10 @@ class NamespaceInfo:
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
         """The standard's dtypes by name, and so without float16 and bfloat16."""
-        zeros((), device=device)
+        held = [each for each in _dtypes.BY_CODE if _devices.on(device, _can_hold, each)]
         return {
             each.name: each
-            for each in _dtypes.BY_CODE
+            for each in held
             if each not in (_dtypes.float16, _dtypes.bfloat16)
             and (kind is None or isdtype(each, kind))
         }

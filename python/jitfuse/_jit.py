@@ -8,8 +8,8 @@ from typing import Any
 
 import jitfuse as jf
 
+from . import _devices, _loans
 from . import _library as c
-from . import _loans
 from ._array import Array, own
 from ._exchange import is_numpy_array, numpy_form
 from ._nests import fields_of, is_array, items_of
@@ -26,7 +26,8 @@ def _signature(value: Any, leaves: list[Any]) -> Any:
     kind = type(value)
     if kind is Array:
         leaves.append(value)
-        return value.dtype.code, value.shape or value._from_op
+        form = value.dtype.code, value.shape or value._from_op
+        return (form, value.device) if _devices.in_use else form
     if kind is float or kind is jf.random.Generator:
         leaves.append(value)
         return kind
@@ -82,6 +83,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = (*[_signature(value, leaves) for value in positional],)
         if named:
             signature = (signature, _signature(named, leaves), None)
+        if _devices.in_use:
+            signature = (signature, _devices.current(), None, None)
         try:
             plan = plans.get(signature)
         except TypeError as error:

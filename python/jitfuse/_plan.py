@@ -18,6 +18,7 @@ import jitfuse as jf
 
 from . import _library as c
 from ._array import Array, own, store
+from ._devices import first_among, on
 from ._exchange import check_target, is_numpy_array, kernel_memory
 from ._nests import Value, Watch, in_order_of, is_array, items_of, mapped, outline_of
 from ._tracing import WRITTEN_AFTER_READING, Trace, TracedFloat, state
@@ -44,7 +45,8 @@ def _is_leaf(value: Any) -> bool:
     return type(value) in (float, jf.random.Generator) or is_array(value)
 
 
-def _stand_in(trace: Trace, place: int, leaf: Any) -> Any:
+def _stand_in(trace: Trace, place: int, leaf: Any, device: str | None) -> Any:
+    """`device` is for a NumPy array."""
     if type(leaf) is float:
         trace.real(place)
         return TracedFloat(trace, place)
@@ -53,7 +55,8 @@ def _stand_in(trace: Trace, place: int, leaf: Any) -> Any:
         vars(generator)["_key"] = lambda: trace.key_from(lambda values: values[place]._key())
         return generator
     dtype = leaf.dtype if type(leaf) is Array else jf.dtype(leaf.dtype)
-    array = trace.array(dtype, leaf.shape, operator.itemgetter(place))
+    device = leaf.device if type(leaf) is Array else device
+    array = on(device, trace.array, dtype, leaf.shape, operator.itemgetter(place))
     array._from_op = leaf._is_scalar if type(leaf) is Array else not hasattr(leaf, "__setitem__")
     return array
 
@@ -120,7 +123,8 @@ class Plan:
     ) -> weakref.ref[Trace]:
         """Runs the function on stand-ins, and prepares the plan."""
         state.trace = trace = Trace(self.pointer, len(leaves))
-        stand_ins = [_stand_in(trace, place, leaf) for place, leaf in enumerate(leaves)]
+        device = first_among(leaves)
+        stand_ins = [_stand_in(trace, place, leaf, device) for place, leaf in enumerate(leaves)]
         unused = iter(stand_ins)
         positional, named = traced = mapped(
             arguments, lambda item: next(unused) if _is_leaf(item) else item

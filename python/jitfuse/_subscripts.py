@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex
 
 from . import _dtypes
 from ._array import Array, as_array
+from ._devices import beside
 from ._library import INT64_MAX, INT64_MIN
 
 _INDEX, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY = range(5)
@@ -97,7 +98,7 @@ def pack(array: Array, key: Any, held: list[Array]) -> list[bytes]:
         elif item is ...:
             subscript = ELLIPSIS
         elif not isinstance(item, Array):
-            subscript = _pack_foreign(item, held)
+            subscript = beside(array, _pack_foreign, item, held)
         elif _stands_for_integer(item, items, array):
             subscript = _position(operator.index(item))
         else:

@@ -10,6 +10,7 @@ import jitfuse as jf
 
 from . import _dtypes
 from ._array import Array, Operand, apply, as_array
+from ._devices import following
 from ._elementwise import __all__ as _elementwise_names
 from ._library import Integers
 
@@ -71,13 +72,14 @@ def _at(name: str, x: Array, key: Any, values: Operand, /) -> None:
 
 
 def attach() -> None:
+    outer, at = following(_outer), following(_at)
     for name in _elementwise_names:
         function = getattr(jf, name)
         if function.__code__.co_posonlyargcount == 2:
-            function.outer = partial(_outer, name)
+            function.outer = partial(outer, name)
         if name in _REDUCTIONS:
             function.reduce = partial(_along, _REDUCTIONS[name])
         if name in _SCANS:
             function.accumulate = partial(_along, _SCANS[name])
         if name in _COMBINERS:
-            function.at = partial(_at, name)
+            function.at = partial(at, name)

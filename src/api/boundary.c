@@ -13,6 +13,7 @@ static _Thread_local int calls_open;
 void enter(void) {
     if (calls_open++ == 0)
         host_mode = float_mode_enter();
+    leaf_device = device_for_new_arrays();
     graph_lock();
 }
 

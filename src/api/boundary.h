@@ -24,9 +24,17 @@ void cut_if_due(const var *x);
     const var *v = resolve(x);                                                                     \
     return leave_with(v ? (result) : NULL)
 
+enum {
+    NO_DEVICE_CHOSEN = -1
+};
+
+/* What jf_use_device sets for this thread, and what follows from that and the settings. */
+void choose_device(int device);
+device_id device_for_new_arrays(void);
+
 /* The rest need the lock. */
 
-/* NULL, with the error recorded, unless `handle` is live. */
+/* NULL, with the error recorded, unless `handle` is live. Moves leaf_device to its array's. */
 var *resolve(jf_var handle);
 bool resolve_all(const jf_var *handles, int count, var **vars);
 

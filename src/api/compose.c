@@ -10,16 +10,33 @@ jf_var failure(void) {
     return leave_with(NULL);
 }
 
+/* Also finds the device of the first that has one, or else where new arrays go. */
+static bool check_arguments(int count, const jf_var *arguments, device_id *device) {
+    bool live = true, placed = false;
+    enter();
+    *device = leaf_device;
+    for (int k = 0; live && k < count; k++) {
+        const var *x = arguments[k].id ? find_var(arguments[k]) : NULL;
+        live = x || !arguments[k].id;
+        if (x && !placed && (placed = !var_is_weak(x)))
+            *device = x->cell->node->device;
+    }
+    leave(JF_OK);
+    return live;
+}
+
 composition compose_begin(const char *name, int count, const jf_var *arguments) {
     composition c = {.name = name, .open = count == 0 || (count > 0 && arguments)};
     if (!c.open)
         fail(JF_ERROR_VALUE, "%s: the arrays are not a list", name);
-    for (int k = 0; c.open && k < count; k++)
-        c.open = !arguments[k].id || jf_check(arguments[k]) == JF_OK;
+    device_id device = ON_CPU;
+    c.open = c.open && check_arguments(count, arguments, &device);
     if (c.open)
         c.scope = jf_scope_begin();
     c.open = c.scope.id != 0;
-    if (!c.open)
+    if (c.open)
+        choose_device(device);
+    else
         c.refusal = failure();
     return c;
 }
@@ -77,8 +94,9 @@ jf_status facts_of(jf_var x, array_facts *facts) {
     facts->rank = v->map.rank;
     facts->size = shape_size(v->map.rank, v->map.shape);
     memcpy(facts->shape, v->map.shape, v->map.rank * sizeof(int64_t));
+    facts->device = leaf_device;
     facts->read_only = v->read_only;
-    facts->weak = !v->cell || v->promotes_weakly;
+    facts->weak = var_is_weak(v);
     facts->value = v->weak;
     return leave(JF_OK);
 }

@@ -17,7 +17,8 @@ typedef struct composition {
     jf_var refusal; /* and then the error value to pass on */
 } composition;
 
-/* Checks the arguments, but for any that is JF_ABSENT, and opens a scope. */
+/* Checks the arguments, but for any that is JF_ABSENT, and opens a scope, whose new arrays go
+ * to the device of the first. */
 composition compose_begin(const char *name, int count, const jf_var *arguments);
 
 /* Ends the scope, and gives `result` a handle outside it. An error's message takes the name of the
@@ -38,6 +39,7 @@ typedef struct array_facts {
     int rank;
     int64_t size;
     int64_t shape[JF_MAX_DIMS];
+    device_id device;
     bool read_only;
     bool weak;
     weak_scalar value; /* if it is weak, but not for a float: a plan's has no value yet */

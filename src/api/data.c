@@ -1,13 +1,15 @@
-/* The public functions that move data in and out, and evaluate. Copies run without the lock. */
+/* The public functions that bring data in, and evaluate. Copies run without the lock. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "api/boundary.h"
+#include "api/devices.h"
+#include "api/reading.h"
 #include "array/array.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "device/device.h"
 #include "runtime/executor.h"
-#include "runtime/memory.h"
+#include "runtime/placement.h"
 
 static jf_status check_memory(const char *name, const void *data, jf_dtype dtype, int ndim,
                               const int64_t *shape) {
@@ -18,23 +20,24 @@ static jf_status check_memory(const char *name, const void *data, jf_dtype dtype
 }
 
 jf_var jf_asarray(const void *data, jf_dtype dtype, int ndim, const int64_t *shape) {
-    bool valid = check_memory("asarray", data, dtype, ndim, shape) == JF_OK;
+    device_id device = device_for_new_arrays();
+    bool valid = check_memory("asarray", data, dtype, ndim, shape) == JF_OK &&
+                 (!device || device_check_dtype(device, dtype) == JF_OK);
     size_t bytes = valid ? shape_size(ndim, shape) * dtypes[dtype].size : 0;
-    char *copy = bytes ? memory_take(bytes) : NULL;
-    if (copy)
-        memcpy(copy, data, bytes);
+    char *copy = bytes ? take_on(device, bytes) : NULL;
+    bool copied = copy && move_bytes(device, copy, ON_CPU, data, bytes) == JF_OK;
     enter();
-    if (!copy)
-        return leave_with(valid && !bytes ? array_constant(0, dtype, ndim, shape) : NULL);
+    if (!bytes)
+        return leave_with(valid ? array_constant(0, dtype, ndim, shape) : NULL);
     storage form = storage_for(dtype, ndim, shape);
-    node *n = node_data(form.dtype, form.rank, form.shape,
-                        &(buffer){copy, memory_give, copy, false, 0, NULL});
+    node *n = copied ? node_taking(device, copy, form.dtype, form.rank, form.shape) : NULL;
+    jf_var x = leave_with(var_typed(n, dtype, ndim, shape));
     if (!n)
-        memory_give(copy);
-    return leave_with(var_typed(n, dtype, ndim, shape));
+        give_on(device, copy);
+    return x;
 }
 
-jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
+jf_var borrow_on(device_id device, const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
                  const int64_t *strides, void (*release)(void *context), void *context) {
     enter();
     if (check_memory("borrow", data, dtype, ndim, shape) != JF_OK)
@@ -43,7 +46,7 @@ jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shap
     layout map = layout_dense(ndim, shape, own_strides);
     for (int axis = 0; strides && axis < ndim; axis++)
         own_strides[axis] = strides[axis];
-    var *x = array_borrow((char *)data, dtype, &map);
+    var *x = array_borrow(device, (char *)data, dtype, &map);
     jf_var handle = x ? handle_for(x) : error_value();
 
     /* Only now can nothing fail. */
@@ -55,10 +58,22 @@ jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shap
     return handle;
 }
 
-static jf_status check_destination(const char *name, const var *x, const void *out, size_t size) {
-    if (size != (size_t)var_bytes(x) || (size && !out))
-        return fail(JF_ERROR_VALUE, "%s: %s takes %zu bytes, but the destination has %zu", name,
-                    describe(x).text, (size_t)var_bytes(x), out ? size : 0);
+jf_var jf_borrow(const void *data, jf_dtype dtype, int ndim, const int64_t *shape,
+                 const int64_t *strides, void (*release)(void *context), void *context) {
+    return borrow_on(ON_CPU, data, dtype, ndim, shape, strides, release, context);
+}
+
+/* Drops the lock while it waits. */
+static jf_status wait_for_devices(node *const *roots, int count) {
+    for (int k = 0; k < count; k++) {
+        device_id device = roots[k]->device;
+        if (!device || (k && device == roots[k - 1]->device))
+            continue;
+        graph_unlock();
+        jf_status status = device_finish(device);
+        graph_lock();
+        TRY(status);
+    }
     return JF_OK;
 }
 
@@ -97,6 +112,8 @@ static jf_status evaluate_all(int count, const jf_var *arrays, void *const *dest
     jf_status status = found < count  ? error_status()
                        : destinations ? evaluate_into(roots, count, destinations)
                                       : evaluate(roots, count, false);
+    if (status == JF_OK)
+        status = wait_for_devices(roots, count);
     while (found)
         node_release(roots[--found]);
     free(roots);
@@ -115,57 +132,4 @@ jf_status jf_eval_into(int count, const jf_var *arrays, void *const *destination
     if (count < 0 || (count && (!arrays || !destinations || !sizes)))
         return fail(JF_ERROR_VALUE, "eval_into: the arrays, destinations or sizes are not a list");
     return evaluate_all(count, arrays, destinations, sizes);
-}
-
-/* A read-only var with the present elements of `x`, evaluated, in a cell of its own. */
-static var *take_snapshot(var *x) {
-    int64_t strides[JF_MAX_DIMS];
-    layout map;
-    var *whole = x ? var_from(var_target(x, &map, strides)) : NULL;
-    var *snapshot = whole ? var_view(whole, &map) : NULL;
-    var_free(whole);
-    if (!snapshot)
-        return NULL;
-    snapshot->dtype = x->dtype;
-    snapshot->read_only = true;
-    if (evaluate(&snapshot->cell->node, 1, false) == JF_OK)
-        return snapshot;
-    var_free(snapshot);
-    return NULL;
-}
-
-jf_status jf_read(jf_var x, void *out, size_t size) {
-    enter();
-    var *v = resolve(x);
-    if (v && check_destination("read", v, out, size) != JF_OK)
-        return leave(error_status());
-    var *snapshot = take_snapshot(v);
-    if (!snapshot)
-        return leave(error_status());
-    if (size) {
-        const char *data = snapshot->cell->node->buffer->data;
-        graph_unlock();
-        layout_gather(&snapshot->map, dtypes[snapshot->dtype].size, data, out);
-        graph_lock();
-    }
-    var_free(snapshot);
-    return leave(JF_OK);
-}
-
-jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides) {
-    static const int64_t nothing = 0;
-    enter();
-    var *v = resolve(x);
-    if (v && (!data || (v->map.rank && !strides)))
-        return leave_with(REFUSE(JF_ERROR_VALUE, "snapshot: a destination is NULL"));
-    var *snapshot = take_snapshot(v);
-    if (snapshot) {
-        const layout *map = &snapshot->map;
-        *data = var_bytes(snapshot) ? snapshot->cell->node->buffer->data +
-                                          map->offset * dtypes[snapshot->dtype].size
-                                    : (const char *)&nothing;
-        for (int axis = 0; axis < map->rank; axis++)
-            strides[axis] = map->strides[axis];
-    }
-    return leave_with(snapshot);
 }

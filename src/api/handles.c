@@ -9,6 +9,7 @@
 #include "api/boundary.h"
 #include "api/recording.h"
 #include "base/error.h"
+#include "runtime/settings.h"
 
 enum {
     STATUS_BITS = 8,
@@ -20,6 +21,7 @@ typedef struct slot {
     uint32_t generation;
     uint32_t previous, next; /* in its ring, which may be itself alone; `next` links free slots */
     uint32_t outer;          /* of a scope */
+    int outer_device;        /* and the choice that its end restores */
     var *var;                /* NULL for a scope or a free slot */
 } slot;
 
@@ -27,6 +29,7 @@ typedef struct slot {
 static slot *slots;
 static uint32_t slot_count = 1, slot_room, first_free;
 static _Thread_local uint32_t innermost_scope;
+static _Thread_local int chosen_device = NO_DEVICE_CHOSEN;
 
 static char messages[REMEMBERED_ERRORS][ERROR_MESSAGE_SIZE];
 static uint32_t error_ids[REMEMBERED_ERRORS], error_count;
@@ -79,7 +82,17 @@ var *find_var(jf_var handle) {
 
 var *resolve(jf_var handle) {
     var *x = find_var(handle);
+    if (x && !var_is_weak(x))
+        leaf_device = x->cell->node->device;
     return x && cell_recording ? recording_substitute(x) : x;
+}
+
+void choose_device(int device) {
+    chosen_device = device;
+}
+
+device_id device_for_new_arrays(void) {
+    return chosen_device == NO_DEVICE_CHOSEN ? settings_device() : (device_id)chosen_device;
 }
 
 jf_status reserve_handles(int count) {
@@ -200,6 +213,7 @@ jf_scope jf_scope_begin(void) {
     jf_scope scope = {index ? id_of(index) : 0};
     if (index) {
         slots[index].outer = innermost_scope;
+        slots[index].outer_device = chosen_device;
         innermost_scope = index;
     }
     leave(JF_OK);
@@ -216,6 +230,7 @@ jf_status jf_scope_end(jf_scope scope) {
     for (uint32_t ended = 0; ended != index;) {
         ended = innermost_scope;
         innermost_scope = slots[ended].outer;
+        chosen_device = slots[ended].outer_device;
         while (slots[ended].next != ended)
             free_slot(slots[ended].next);
         free_slot(ended);

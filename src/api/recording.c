@@ -26,6 +26,7 @@ jf_status jf_record(jf_plan **plan) {
         return fail_memory();
     enter();
     recording = *plan;
+    recording->device = leaf_device;
     serials += serials == UINT32_MAX ? 2 : 1;
     cell_recording = recording->serial = serials;
     return leave(JF_OK);
@@ -44,7 +45,7 @@ static jf_status describe_form(jf_plan *plan, form *to, jf_dtype dtype, int rank
         return JF_ERROR_MEMORY;
     for (int axis = 0; axis < rank; axis++)
         own[axis] = shape[axis];
-    *to = (form){dtype, rank, own, shape_size(rank, own) * dtypes[dtype].size};
+    *to = (form){dtype, rank, own, shape_size(rank, own) * dtypes[dtype].size, leaf_device};
     return JF_OK;
 }
 
@@ -166,6 +167,7 @@ static jf_status add_output(jf_plan *plan, node **nodes, const var *x) {
     int k = plan->output_count;
     if (!x || !(nodes[k] = own_output(var_elements(x), nodes, k)))
         return error_status();
+    leaf_device = nodes[k]->device;
     return describe_form(plan, &plan->outputs[plan->output_count++], x->dtype, x->map.rank,
                          x->map.shape);
 }
@@ -212,6 +214,7 @@ static jf_status make_program(jf_plan *plan, int count, const jf_var *results) {
         if (input->placeholder && input->stand_in->cell->node != input->placeholder) {
             input->written = plan->output_count;
             plan->writes = true;
+            leaf_device = input->form.device;
             TRY(add_output(plan, outputs, input->stand_in));
         }
     }
@@ -240,6 +243,8 @@ static void end_recording(jf_plan *plan) {
 
 static void review_inputs(jf_plan *plan) {
     plan->self_contained = !plan->writes;
+    for (int k = 0; k < plan->output_count; k++)
+        plan->self_contained &= !plan->outputs[k].device;
     for (int k = 0; k < plan->input_count; k++) {
         plan_input *input = &plan->inputs[k];
         input->updated = input->written >= 0 && input->form.bytes >= SMALLEST_SPARED_COPY &&
@@ -249,6 +254,7 @@ static void review_inputs(jf_plan *plan) {
             var_free(input->captured);
             input->captured = NULL;
         }
+        plan->self_contained &= !input->form.device;
         plan->self_contained &=
             input->kind != INPUT_CAPTURED || (!input->captured && k >= plan->given_count);
     }

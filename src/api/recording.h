@@ -16,12 +16,13 @@ typedef enum input_kind {
     INPUT_CAPTURED,
 } input_kind;
 
-/* An array's dtype and shape. */
+/* An array's dtype, shape and device. */
 typedef struct form {
     jf_dtype dtype;
     int rank;
     const int64_t *shape;
     int64_t bytes;
+    device_id device;
 } form;
 
 typedef struct plan_input {
@@ -43,7 +44,8 @@ struct jf_plan {
     uint32_t serial;
     bool ready;
     bool writes;
-    bool self_contained; /* it captures and writes nothing */
+    bool self_contained; /* it captures and writes nothing, and its ends are on the CPU */
+    device_id device;    /* where new arrays went when the recording began */
 
     int input_count, given_count; /* with and without those captured */
     plan_input *inputs;

@@ -9,10 +9,10 @@
 #include "base/numbers.h"
 #include "graph/tape.h"
 #include "runtime/executor.h"
-#include "runtime/memory.h"
+#include "runtime/placement.h"
 
 enum {
-    STACK_WORDS = 128
+    STACK_WORDS = 160
 };
 
 /* One call of jf_call. */
@@ -27,12 +27,14 @@ typedef struct calling {
     /* For each input. */
     const void **sources;
     node **held;
-    var **written; /* an alias of its array, if the plan writes that */
+    char **uploads; /* of host memory that was given for an input on a device */
+    var **written;  /* an alias of its array, if the plan writes that */
 
     /* For each output. */
-    void **targets; /* where it is to end up, unless it becomes a new array */
-    void **memory;  /* where it is computed */
-    var **values;   /* over that memory, once it has been handed on */
+    void **targets;   /* where it is to end up, unless it becomes a new array */
+    void **memory;    /* where it is computed, on its own device */
+    void **in_arrays; /* the targets that are on that device too, and not the host's */
+    var **values;     /* over that memory, once it has been handed on */
 } calling;
 
 static jf_status check_ready(const char *name, const jf_plan *plan) {
@@ -79,6 +81,10 @@ static jf_status hold_array(calling *c, int k, var *x) {
         return fail(JF_ERROR_VALUE, "call: input %d is %s, but the plan takes %s %s",
                     input->position, describe(x).text, dtypes[f->dtype].name,
                     describe_shape(f->rank, f->shape).text);
+    if (leaf_device != f->device && !var_is_weak(x))
+        return fail(JF_ERROR_VALUE, "call: input %d is on %s, but the plan takes it on %s",
+                    input->position, device_name(leaf_device), device_name(f->device));
+    leaf_device = f->device;
     if (input->written >= 0) {
         TRY(check_writable(x));
         if (!(c->written[k] = var_alias(x)))
@@ -180,25 +186,44 @@ static bool find_targets(calling *c) {
             (own && !(input->updated && own->node == c->held[k] && may_overwrite(own->node))))
             continue;
         c->targets[input->written] = (void *)c->sources[k];
-        if (input->updated)
+        if (input->updated && (own || !input->form.device))
             c->memory[input->written] = c->targets[input->written];
+        c->in_arrays[input->written] = own ? c->targets[input->written] : NULL;
         in_array |= own != NULL;
     }
     return in_array;
 }
 
+static jf_status upload_inputs(calling *c) {
+    for (int k = 0; k < c->plan->input_count; k++) {
+        const form *f = &c->plan->inputs[k].form;
+        if (!f->device || !f->bytes || c->held[k] || !c->sources[k])
+            continue;
+        if (!(c->uploads[k] = take_on(f->device, f->bytes)))
+            return error_status();
+        TRY(move_bytes(f->device, c->uploads[k], ON_CPU, c->sources[k], f->bytes));
+        c->sources[k] = c->uploads[k];
+    }
+    return JF_OK;
+}
+
+static device_id target_device(const calling *c, int k) {
+    return c->in_arrays[k] ? c->plan->outputs[k].device : ON_CPU;
+}
+
 static jf_status compute(calling *c) {
     jf_plan *plan = c->plan;
+    TRY(upload_inputs(c));
     for (int k = 0; k < plan->output_count; k++) {
         if (k < plan->result_count && (c->targets[k] || !c->results))
             TRY(check_memory("output", k, (const void *const *)c->targets, &plan->outputs[k]));
         if (c->memory[k])
             continue;
-        c->memory[k] = c->targets[k];
-        if (plan->outputs[k].bytes &&
-            (!c->memory[k] || is_in_the_way(plan, c->sources, c->memory, k)) &&
-            !(c->memory[k] = memory_take(plan->outputs[k].bytes)))
-            return JF_ERROR_MEMORY;
+        const form *f = &plan->outputs[k];
+        c->memory[k] = f->device == target_device(c, k) ? c->targets[k] : NULL;
+        if (f->bytes && (!c->memory[k] || is_in_the_way(plan, c->sources, c->memory, k)) &&
+            !(c->memory[k] = take_on(f->device, f->bytes)))
+            return error_status();
     }
     TRY(prepared_run(&plan->program, c->sources, c->memory, true));
 
@@ -206,7 +231,8 @@ static jf_status compute(calling *c) {
     for (int turn = 0; turn < plan->output_count; turn++) {
         int k = (turn + plan->result_count) % plan->output_count;
         if (c->targets[k] && c->targets[k] != c->memory[k])
-            memcpy(c->targets[k], c->memory[k], plan->outputs[k].bytes);
+            TRY(move_bytes(target_device(c, k), c->targets[k], plan->outputs[k].device,
+                           c->memory[k], plan->outputs[k].bytes));
     }
     return JF_OK;
 }
@@ -214,8 +240,7 @@ static jf_status compute(calling *c) {
 static jf_status wrap_output(calling *c, int k) {
     const form *f = &c->plan->outputs[k];
     storage held = storage_for(f->dtype, f->rank, f->shape);
-    buffer memory = {.data = c->memory[k], .release = memory_give, .context = c->memory[k]};
-    node *n = node_data(held.dtype, held.rank, held.shape, &memory);
+    node *n = node_taking(f->device, c->memory[k], held.dtype, held.rank, held.shape);
     if (n)
         c->memory[k] = NULL;
     return (c->values[k] = var_typed(n, f->dtype, f->rank, f->shape)) ? JF_OK : JF_ERROR_MEMORY;
@@ -233,6 +258,7 @@ static jf_status deliver(calling *c) {
         if (!own)
             continue;
         const var *value = c->values[input->written];
+        leaf_device = input->form.device;
         if (!value)
             own->version++;
         else if (c->written[k])
@@ -264,12 +290,15 @@ static jf_status call(calling *c) {
         node_release(c->held[k]);
     if (status == JF_OK)
         status = deliver(c);
-    for (int k = 0; k < plan->input_count; k++)
+    for (int k = 0; k < plan->input_count; k++) {
         var_free(c->written[k]);
+        if (c->uploads[k])
+            give_on(plan->inputs[k].form.device, c->uploads[k]);
+    }
     for (int k = 0; k < plan->output_count; k++) {
         var_free(c->values[k]);
         if (c->memory[k] != c->targets[k])
-            memory_give(c->memory[k]);
+            give_on(plan->outputs[k].device, c->memory[k]);
     }
     for (int k = 0; status != JF_OK && c->results && k < plan->result_count; k++)
         c->results[k] = error_value();
@@ -279,7 +308,7 @@ static jf_status call(calling *c) {
 static jf_status call_with_room(calling *c) {
     TRY(check_ready("call", c->plan));
     size_t inputs = c->plan->input_count, outputs = c->plan->output_count,
-           count = 4 * inputs + 3 * outputs;
+           count = 5 * inputs + 4 * outputs;
     void *on_stack[STACK_WORDS];
     void **words = count <= STACK_WORDS ? on_stack : (void **)malloc(count * sizeof(void *));
     if (!words)
@@ -288,8 +317,10 @@ static jf_status call_with_room(calling *c) {
     c->sources = (const void **)words;
     c->held = (node **)words + inputs; /* twice over */
     c->written = (var **)words + 3 * inputs;
-    c->targets = words + 4 * inputs;
-    c->memory = c->targets + outputs;
+    c->uploads = (char **)words + 4 * inputs;
+    c->targets = words + 5 * inputs;
+    c->in_arrays = c->targets + outputs;
+    c->memory = c->in_arrays + outputs;
     c->values = (var **)c->memory + outputs;
     jf_status status = call(c);
     if (words != on_stack)

@@ -19,7 +19,7 @@ node *node_as(const char *name, const var *x, jf_dtype dtype);
 
 /* creation.c */
 
-var *array_borrow(char *data, jf_dtype dtype, const layout *map);
+var *array_borrow(device_id device, char *data, jf_dtype dtype, const layout *map);
 var *array_constant(double value, jf_dtype dtype, int rank, const int64_t *shape);
 var *array_full(const var *value, jf_dtype dtype, int rank, const int64_t *shape);
 var *array_arange(const var *start, const var *stop, const var *step, jf_dtype dtype);

@@ -47,6 +47,8 @@ static node *written_in_parts(const var *target, parts value) {
 
 jf_status array_assign(var *target, const var *value) {
     TRY(check_writable(target));
+    if (!var_is_weak(value))
+        TRY(check_same_device(target->cell->node->device, value->cell->node->device));
     if (same_elements(target, value))
         return JF_OK;
     const layout *region = &target->map;

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 
 /* The cell is the flat run of memory that the strides reach. */
-var *array_borrow(char *data, jf_dtype dtype, const layout *map) {
+var *array_borrow(device_id device, char *data, jf_dtype dtype, const layout *map) {
     const int64_t limit = (int64_t)1 << 58;
     int64_t before = 0, after = 0;
     bool empty = shape_size(map->rank, map->shape) == 0;
@@ -19,7 +19,7 @@ var *array_borrow(char *data, jf_dtype dtype, const layout *map) {
                           describe_shape(map->rank, map->strides).text);
         *(stride < 0 ? &before : &after) += magnitude(stride) * steps;
     }
-    buffer run = {.data = data, .borrowed = true};
+    buffer run = {.data = data, .borrowed = true, .device = device};
     if (before)
         run.data -= before * dtypes[dtype].size;
     int64_t size = before + after + 1;

@@ -56,7 +56,7 @@ static jf_dtype common_type(var *const *operands, int count, bool floats) {
     jf_dtype strong = JF_BOOL, promoted = JF_BOOL, weak = JF_BOOL;
     for (int k = 0; k < count; k++) {
         jf_dtype dtype = operands[k]->dtype;
-        if (operands[k]->cell && !operands[k]->promotes_weakly) {
+        if (!var_is_weak(operands[k])) {
             strong = dtype_promote(strong, dtype);
             promoted = dtype_promote(promoted, floats ? smallest_float(dtype) : dtype);
         } else if (category(dtype) > category(weak)) {

@@ -21,7 +21,7 @@ static node *add_input(call_record *record, var *x) {
     int64_t strides[JF_MAX_DIMS];
     layout map = x->map;
     map.offset = 0;
-    bool in_place = x->cell && (record->routine->strided || layout_is_dense(&map));
+    bool in_place = !var_is_weak(x) && (record->routine->strided || layout_is_dense(&map));
     node *n = in_place ? var_target(x, &map, strides) : var_elements(x);
     if (!in_place)
         map = layout_dense(x->map.rank, x->map.shape, strides);

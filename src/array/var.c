@@ -71,8 +71,8 @@ var *var_from(node *n) {
 }
 
 var *var_view(const var *x, const layout *map) {
-    var *owner = x->cell ? NULL : var_copy(x, 0, NULL);
-    if (!x->cell && !owner)
+    var *owner = var_is_weak(x) ? var_copy(x, 0, NULL) : NULL;
+    if (var_is_weak(x) && !owner)
         return NULL;
     var *view = new_var(owner ? owner->cell : x->cell, x->dtype, map);
     if (view)
@@ -125,6 +125,8 @@ node *var_node(const var *x) {
         return REFUSE(JF_ERROR_TYPE, "this function takes real numbers, not %s", describe(x).text);
     if (!x->cell)
         return weak_node(NULL, &x->weak, x->dtype);
+    if (x->promotes_weakly)
+        return node_parameter(x->dtype, x->cell->node->bits);
     return has_part(x) ? x->part : node_view(x->cell->node, &x->map);
 }
 

@@ -48,6 +48,11 @@ typedef struct var {
 
 var *var_weak(weak_scalar value);
 
+/* Such a var is on no device. */
+static inline bool var_is_weak(const var *x) {
+    return !x->cell || x->promotes_weakly;
+}
+
 /* A new array with the elements of `n`, in any shape of the same size. */
 var *var_shaped(node *n, int rank, const int64_t *shape);
 var *var_from(node *n);

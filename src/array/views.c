@@ -99,7 +99,7 @@ static jf_status apply_subscripts(axes_list *list, const var *x, int count,
 }
 
 static bool is_at_hand(const var *x) {
-    return x->cell->node->kind == NODE_DATA && !x->cell->node->traced &&
+    return x->cell->node->kind == NODE_DATA && !x->cell->node->traced && !x->cell->node->device &&
            !node_is_taped(x->cell->node) && !dtype_is_complex(x->dtype);
 }
 

@@ -7,8 +7,10 @@
 
 enum {
     kDLCPU = 1,
+    kDLCUDA = 2,
     kDLCUDAHost = 3,
     kDLROCMHost = 11,
+    kDLCUDAManaged = 13,
 };
 
 enum {

@@ -4,6 +4,7 @@
 
 #include "api/boundary.h"
 #include "api/compose.h"
+#include "api/devices.h"
 #include "base/numbers.h"
 #include "exchange/files.h"
 #include "exchange/npy.h"
@@ -66,5 +67,5 @@ jf_var jf_load(const char *path, bool mapped) {
     if (memory.release)
         memory.release(memory.context);
     errno = cause;
-    return x;
+    return mapped || status != JF_OK ? x : placed_as_new(x);
 }

@@ -6,6 +6,7 @@
 
 #include "api/boundary.h"
 #include "api/compose.h"
+#include "api/devices.h"
 #include "base/numbers.h"
 #include "exchange/files.h"
 #include "exchange/safetensors_header.h"
@@ -43,7 +44,7 @@ static jf_var load_tensor(source_file *file, const stored_tensor *t, size_t base
     if (memory.release)
         memory.release(memory.context);
     errno = cause;
-    return x;
+    return mapped || status != JF_OK ? x : placed_as_new(x);
 }
 
 static jf_status load(source_file *file, bool mapped, loaded_weights *loaded) {

@@ -21,11 +21,6 @@ typedef struct piece {
     struct piece *next;
 } piece;
 
-/* Element numbers from `low` to `high`. There are none if `high` is the smaller. */
-typedef struct span {
-    int64_t low, high;
-} span;
-
 /* The pass's notes on a node. It retains every node that it points at. */
 typedef struct entry {
     node *node;
@@ -48,8 +43,6 @@ typedef struct entry {
 } entry;
 
 /* cotangent.c. A NULL value is a failure, to be passed on. */
-
-span span_of(const layout *map);
 
 /* Sums over some axes, which stay with extent 1. */
 node *summed(node *n, uint64_t axes);

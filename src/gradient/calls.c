@@ -19,10 +19,13 @@ node *node_behind(jf_var handle) {
     return x ? var_node(x) : NULL;
 }
 
-static jf_status open_scope(jf_scope *scope) {
+static jf_status open_scope(jf_scope *scope, device_id device) {
     graph_unlock();
     *scope = jf_scope_begin();
     graph_lock();
+    if (scope->id)
+        choose_device(device);
+    leaf_device = device;
     return scope->id ? JF_OK : JF_ERROR_MEMORY;
 }
 
@@ -35,7 +38,7 @@ static jf_status close_scope(jf_scope scope, jf_status status) {
 
 jf_status apply_combining_rule(entry *e) {
     jf_scope scope;
-    TRY(open_scope(&scope));
+    TRY(open_scope(&scope, e->node->device));
     node *n = e->node;
     bool scatters = e->made.kind == NODE_SCATTER;
     jf_var values = handle_to(var_from(n->inputs[0]));
@@ -138,7 +141,7 @@ jf_status apply_call_rule(arena *memory, entry *call) {
     if (record->routine && !record->routine->gradient)
         return fail(JF_ERROR_TYPE, "grad: %s has no gradient", record->routine->name);
     jf_scope scope;
-    TRY(open_scope(&scope));
+    TRY(open_scope(&scope, call->node->device));
     return close_scope(scope, record->routine ? apply_routine_rule(memory, call, record)
                                               : apply_code_rule(memory, call));
 }

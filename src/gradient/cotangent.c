@@ -13,14 +13,6 @@ enum {
     LONG_SUM = 256
 };
 
-span span_of(const layout *map) {
-    span reach = {map->offset, map->offset};
-    for (int axis = 0; axis < map->rank; axis++)
-        *(map->strides[axis] < 0 ? &reach.low : &reach.high) +=
-            map->strides[axis] * (map->shape[axis] - 1);
-    return reach;
-}
-
 /* A constant stays a scalar node. */
 static node *reshaped(node *n, int rank, const int64_t *shape) {
     if (n && n->kind == NODE_SCALAR)

@@ -134,8 +134,10 @@ static void find_shared(const pass *p) {
 static jf_status go_backward(pass *p) {
     const node *root = p->first->node;
     find_shared(p);
+    leaf_device = root->device;
     TRY(add_whole(p->first, constant(root->dtype, 1, root->rank, root->shape)));
     for (entry *e = p->first; e; e = e->next) {
+        leaf_device = e->node->device;
         TRY(finish_cotangent(e));
         if (e->results)
             TRY(apply_call_rule(&p->memory, e));
@@ -198,6 +200,7 @@ static jf_status find_gradients(pass *p, jf_var y, int count, const jf_var *give
     TRY(reserve_handles(count));
     for (int k = 0; k < count; k++) {
         const node *n = watched[k];
+        leaf_device = n->device;
         node *sum =
             found[k] && found[k]->sum ? found[k]->sum : constant(n->dtype, 0, n->rank, n->shape);
         var *gradient = var_shaped(node_own(beneath_reshapes(sum)), n->rank, n->shape);

@@ -138,3 +138,11 @@ void layout_gather(const layout *map, int item, const char *from, char *to) {
         copy_strided(to, item, row, step, length, item);
     }
 }
+
+span span_of(const layout *map) {
+    span reach = {map->offset, map->offset};
+    for (int axis = 0; axis < map->rank; axis++)
+        *(map->strides[axis] < 0 ? &reach.low : &reach.high) +=
+            map->strides[axis] * (map->shape[axis] - 1);
+    return reach;
+}

@@ -20,6 +20,11 @@ typedef struct axis_split {
     int64_t inner;
 } axis_split;
 
+/* Element numbers from `low` to `high`. There are none if `high` is the smaller. */
+typedef struct span {
+    int64_t low, high;
+} span;
+
 int64_t shape_size(int rank, const int64_t *shape);
 bool shapes_equal(int rank, const int64_t *shape, int other_rank, const int64_t *other);
 
@@ -28,6 +33,9 @@ layout layout_dense(int rank, const int64_t *shape, int64_t *strides);
 
 /* Whether the layout numbers its elements 0, 1, 2, ... */
 bool layout_is_dense(const layout *map);
+
+/* The least and the greatest number that it gives. It is not empty. */
+span span_of(const layout *map);
 
 /* `map` stretched to a shape that its own broadcasts to. Fills `strides`. */
 layout layout_broadcast(const layout *map, int rank, const int64_t *shape, int64_t *strides);

@@ -5,12 +5,17 @@
 #include "base/numbers.h"
 #include "graph/planes.h"
 
+static node *bare_data(device_id device, jf_dtype dtype, int rank, const int64_t *shape) {
+    return node_make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank, .device = device},
+                     shape, NULL, NULL);
+}
+
 node *node_empty(jf_dtype dtype, int rank, const int64_t *shape) {
-    return node_make((node){.kind = NODE_DATA, .dtype = dtype, .rank = rank}, shape, NULL, NULL);
+    return bare_data(leaf_device, dtype, rank, shape);
 }
 
 node *node_data(jf_dtype dtype, int rank, const int64_t *shape, const buffer *memory) {
-    node *n = node_empty(dtype, rank, shape);
+    node *n = bare_data(memory->device, dtype, rank, shape);
     if (!n || !(n->buffer = buffer_new(memory)))
         return NULL;
     n->reads_borrowed = memory->borrowed;
@@ -23,7 +28,7 @@ node *node_scalar(jf_dtype dtype, int rank, const int64_t *shape, uint64_t bits)
 }
 
 node *node_placeholder(jf_dtype dtype, int rank, const int64_t *shape) {
-    node *n = node_data(dtype, rank, shape, &(buffer){0});
+    node *n = node_data(dtype, rank, shape, &(buffer){.device = leaf_device});
     if (n)
         n->traced = n->size != 0;
     return n;
@@ -233,7 +238,12 @@ node *node_call(node_notes key, node *const *inputs, int count, const call_recor
 }
 
 node *node_result(node *call, int number, jf_dtype dtype, int rank, const int64_t *shape) {
+    if (!call)
+        return NULL;
+    const call_record *record = node_call_record(call);
+    bool transfers = record->routine && record->routine->transfers;
     node recipe = {.kind = NODE_RESULT,
+                   .device = transfers ? record->scalars[record->scalar_count - 1] : call->device,
                    .code = number,
                    .dtype = dtype,
                    .rank = rank,

@@ -23,6 +23,9 @@ enum {
     CONSTANT_SOURCE_BYTES = 256 << 20,
 };
 
+_Thread_local device_id leaf_device;
+bool devices_are_in_use;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static node *fresh_nodes;
 static buffer *dead_buffers;
@@ -88,8 +91,8 @@ static size_t tail_bytes(const node *n) {
 
 static bool same_value(const node *a, const node *b) {
     return a->hash == b->hash && a->kind == b->kind && a->code == b->code && a->dtype == b->dtype &&
-           a->rank == b->rank && a->bits == b->bits && tail_bytes(a) == tail_bytes(b) &&
-           memcmp(a->shape, b->shape, tail_bytes(a)) == 0;
+           a->rank == b->rank && a->device == b->device && a->bits == b->bits &&
+           tail_bytes(a) == tail_bytes(b) && memcmp(a->shape, b->shape, tail_bytes(a)) == 0;
 }
 
 static void link_value(node **table, size_t count, node *n) {
@@ -263,10 +266,33 @@ static void *append(void *to, const void *from, size_t bytes) {
     return bytes ? mempcpy(to, from, bytes) : to;
 }
 
+jf_status check_same_device(device_id a, device_id b) {
+    return a == b ? JF_OK
+                  : fail(JF_ERROR_VALUE,
+                         "arrays on %s and on %s cannot be combined; move one with to_device",
+                         device_name(a), device_name(b));
+}
+
+/* Data and a call's result come with their device. */
+static jf_status find_device(node *recipe) {
+    node *const *inputs = recipe->inputs;
+    for (int k = 1; k < recipe->input_count; k++)
+        if (inputs[0] && inputs[k])
+            TRY(check_same_device(inputs[0]->device, inputs[k]->device));
+    if (recipe->kind != NODE_DATA && recipe->kind != NODE_RESULT)
+        recipe->device = recipe->input_count && inputs[0] ? inputs[0]->device : leaf_device;
+    if (!devices_are_in_use && (recipe->device || leaf_device))
+        devices_are_in_use = true;
+    return JF_OK;
+}
+
 node *node_make(node recipe, const int64_t *shape, const void *words, const char *text) {
+    if (find_device(&recipe) != JF_OK)
+        return NULL;
     recipe.size = shape_size(recipe.rank, shape);
     if (recipe.size == 0)
-        recipe = (node){.kind = NODE_DATA, .dtype = recipe.dtype, .rank = recipe.rank};
+        recipe = (node){
+            .kind = NODE_DATA, .dtype = recipe.dtype, .rank = recipe.rank, .device = recipe.device};
     for (int k = 0; k < recipe.input_count; k++)
         if (!recipe.inputs[k])
             return NULL;

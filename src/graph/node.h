@@ -17,6 +17,7 @@ typedef struct buffer {
     void (*release)(void *context);
     void *context;
     bool borrowed; /* the user's, so never written */
+    device_id device;
     int references;
     struct buffer *next_dead;
 } buffer;
@@ -113,6 +114,16 @@ typedef struct call_record {
 static inline call_record *node_call_record(node *n) {
     return (call_record *)node_words(n);
 }
+
+/* Where a node without inputs goes, unless it is data. The boundary keeps it at the device of the
+ * arrays that a call is working on. */
+extern _Thread_local device_id leaf_device;
+
+/* Whether any device but the CPU has come into play. */
+extern bool devices_are_in_use;
+
+/* Fails, naming both, unless they are one. */
+jf_status check_same_device(device_id a, device_id b);
 
 void graph_lock(void);
 

@@ -48,6 +48,9 @@ typedef struct routine {
      * report on the values. */
     jf_status (*run_on_device)(device_id device, const routine_array *arrays,
                                const int64_t *arguments);
+
+    /* Its output is on the device that its last argument names, and it counts as no launch. */
+    bool transfers;
 } routine;
 
 /* How a call's scalars describe each array, before its shape and its strides. The routine's

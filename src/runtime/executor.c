@@ -12,7 +12,7 @@
 #include "fuse/plan.h"
 #include "graph/tape.h"
 #include "runtime/launch.h"
-#include "runtime/memory.h"
+#include "runtime/placement.h"
 #include "runtime/settings.h"
 
 enum {
@@ -23,37 +23,31 @@ bool may_overwrite(const node *base) {
     return base->references == 2 && base->buffer->references == 1 && !base->buffer->borrowed;
 }
 
-static buffer *allocate(int64_t bytes) {
-    char *data = memory_take(bytes);
-    buffer *made =
-        data ? buffer_new(&(buffer){.data = data, .release = memory_give, .context = data}) : NULL;
-    if (!made)
-        memory_give(data);
-    return made;
-}
-
 /* Without the lock. Fills in the outputs that have no memory yet. */
 static jf_status allocate_outputs(const group *g, buffer **buffers, char **data) {
     for (int k = 0; k < g->array_count; k++) {
         if (g->arrays[k].role != ROLE_OUTPUT || data[k])
             continue;
-        if (!(buffers[k] = allocate(g->arrays[k].bytes)))
-            return JF_ERROR_MEMORY;
+        const node *n = g->arrays[k].node;
+        if (!(buffers[k] = buffer_take(n ? n->device : g->device, g->arrays[k].bytes)))
+            return error_status();
         data[k] = buffers[k]->data;
     }
     return JF_OK;
 }
 
-/* Roots that go to the caller's memory. */
+/* Roots that go to the caller's memory, and what runs the groups in place of `launch`. */
 typedef struct deliveries {
     node *const *roots;
     void *const *destinations;
     int count;
+    group_launcher *launcher;
+    void *context;
 } deliveries;
 
 static char *destination_of(const deliveries *wanted, const node *n) {
     for (int k = 0; k < wanted->count; k++)
-        if (wanted->roots[k] == n)
+        if (wanted->roots[k] == n && !n->device)
             return wanted->destinations[k];
     return NULL;
 }
@@ -80,7 +74,7 @@ static jf_status run_group(arena *memory, const group *g, const deliveries *want
     graph_unlock();
     jf_status status = allocate_outputs(g, buffers, data);
     if (status == JF_OK)
-        status = launch(g, data);
+        status = wanted->launcher ? wanted->launcher(wanted->context, g, data) : launch(g, data);
     graph_lock();
     for (int k = 0; k < g->array_count; k++) {
         node *n = g->arrays[k].node;
@@ -124,7 +118,7 @@ static jf_status run_plan(node *const *roots, int count, bool cutting, deliverie
 
 static jf_status settle_scalar(node *n) {
     TRY(settings_check());
-    buffer *own = allocate(sizeof n->bits);
+    buffer *own = buffer_take(ON_CPU, sizeof n->bits);
     if (!own)
         return JF_ERROR_MEMORY;
     memcpy(own->data, &n->bits, sizeof n->bits);
@@ -134,20 +128,26 @@ static jf_status settle_scalar(node *n) {
 }
 
 jf_status evaluate(node *const *roots, int count, bool cutting) {
-    if (count == 1 && roots[0]->kind == NODE_SCALAR && roots[0]->size == 1)
+    if (count == 1 && roots[0]->kind == NODE_SCALAR && roots[0]->size == 1 && !roots[0]->device)
         return settle_scalar(roots[0]);
     return run_plan(roots, count, cutting, (deliveries){0});
 }
 
-jf_status evaluate_into(node *const *roots, int count, void *const *destinations) {
-    TRY(run_plan(roots, count, false, (deliveries){roots, destinations, count}));
+jf_status evaluate_with(node *const *roots, int count, group_launcher *launcher, void *context) {
+    return run_plan(roots, count, false, (deliveries){.launcher = launcher, .context = context});
+}
 
-    /* They were computed aside if the plan read the memory that they go to. */
+jf_status evaluate_into(node *const *roots, int count, void *const *destinations) {
+    TRY(run_plan(roots, count, false, (deliveries){roots, destinations, count, NULL, NULL}));
+
+    /* They were computed aside if the plan read the memory that they go to, or on a device. */
     for (int k = 0; k < count; k++) {
         if (roots[k]->kind == NODE_DATA && roots[k]->size) {
             graph_unlock();
-            memcpy(destinations[k], roots[k]->buffer->data, node_bytes(roots[k]));
+            jf_status status = move_bytes(ON_CPU, destinations[k], roots[k]->device,
+                                          roots[k]->buffer->data, node_bytes(roots[k]));
             graph_lock();
+            TRY(status);
         }
     }
     return JF_OK;
@@ -169,14 +169,14 @@ void detach_small_views(node *base) {
     bool ready = evaluate(&base, 1, false) == JF_OK && has_only_small_views(base);
     while (ready && base->first_view) {
         node *view = node_retain(base->first_view);
-        if (view->kind == NODE_GATHER) {
+        if (view->kind == NODE_GATHER || view->device) {
             ready = evaluate(&view, 1, false) == JF_OK;
             node_release(view);
             continue;
         }
         layout map = node_layout(view); /* stays valid even if another thread settles the view */
         graph_unlock();
-        buffer *own = allocate(node_bytes(view));
+        buffer *own = buffer_take(ON_CPU, node_bytes(view));
         if (own)
             layout_gather(&map, dtypes[base->dtype].size, base->buffer->data, own->data);
         graph_lock();

@@ -2,7 +2,7 @@
 #ifndef JF_RUNTIME_EXECUTOR_H
 #define JF_RUNTIME_EXECUTOR_H
 
-#include "graph/node.h"
+#include "fuse/plan.h"
 
 enum {
     /* Below this size, copying a whole array costs no more than an evaluation does. */
@@ -15,6 +15,10 @@ jf_status evaluate(node *const *roots, int count, bool cutting);
 
 /* The same, but the roots, which nothing else reads, end up in `destinations`. */
 jf_status evaluate_into(node *const *roots, int count, void *const *destinations);
+
+/* As `evaluate`, with a function of the caller's in place of `launch`. */
+typedef jf_status group_launcher(void *context, const group *g, char *const *data);
+jf_status evaluate_with(node *const *roots, int count, group_launcher *launcher, void *context);
 
 /* Whether nothing can reach the memory of `base`, which is data, but the caller and one other: the
  * update or the cell whose new value is to go there. */

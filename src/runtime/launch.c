@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/numbers.h"
+#include "device/fused/fused.h"
+#include "device/user/code.h"
 #include "runtime/bases.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
@@ -102,8 +104,31 @@ static jf_status run_routine(const group *g, char *const *data) {
                                     words[DESCRIBED_DTYPE], rank, shape, shape + rank};
         words = shape + rank + rank;
     }
-    copy_bases(g, data);
-    return g->routine->run(arrays, words);
+    if (g->device && !g->routine->run_on_device)
+        return fail(JF_ERROR_DEVICE, "%s: cannot run on %s", g->routine->name,
+                    device_name(g->device));
+    return g->device ? g->routine->run_on_device(g->device, arrays, words)
+                     : g->routine->run(arrays, words);
+}
+
+static void count_launch(const group *g, jf_status status) {
+    if (status == JF_OK && !(g->routine && g->routine->transfers))
+        atomic_fetch_add_explicit(&launches, 1, memory_order_relaxed);
+}
+
+static jf_status launch_on_device(const group *g, char *const *data) {
+    for (int k = 0; k < g->array_count; k++) {
+        int base = g->arrays[k].base;
+        if (base != NO_ARRAY && data[k] != data[base])
+            TRY(device_copy(g->device, data[k], data[base], g->arrays[k].bytes));
+    }
+    float_mode saved = float_mode_enter();
+    jf_status status = g->routine ? run_routine(g, data)
+                       : g->calls ? code_launch(g->device, g, data)
+                                  : fused_launch(g->device, g, data);
+    float_mode_leave(saved);
+    count_launch(g, status);
+    return status;
 }
 
 jf_status launch_arranged(const arrangement *how, char *const *data, char *scratch) {
@@ -111,18 +136,20 @@ jf_status launch_arranged(const arrangement *how, char *const *data, char *scrat
     jf_status status = JF_OK;
     int64_t began = is_watching(WATCH_TRACE | WATCH_PROFILE) ? clock_nanoseconds() : 0;
     float_mode saved = float_mode_enter();
-    if (how->g->routine)
+    if (how->g->routine) {
+        copy_bases(how->g, data);
         status = run_routine(how->g, data);
-    else if (how->g->calls)
+    } else if (how->g->calls) {
         run_call(&state);
-    else if (how->batch)
+    } else if (how->batch) {
         threads_run(how->threads, how->tasks, batch_task, &state);
-    else
+    } else {
         run_stage_by_stage(&state);
+    }
     if (began && status == JF_OK)
         watch_launch(how, data, began);
     float_mode_leave(saved);
-    atomic_fetch_add_explicit(&launches, status == JF_OK, memory_order_relaxed);
+    count_launch(how->g, status);
     return status;
 }
 
@@ -170,6 +197,8 @@ static char *arrange_with_scratch(arrangement *how, const group *g, kernel_lease
 }
 
 jf_status launch(const group *g, char *const *data) {
+    if (g->device)
+        return launch_on_device(g, data);
     kernel_lease lease;
     launch_kind kind;
     TRY(acquire(g, &lease));

@@ -61,6 +61,7 @@ static jf_status place_arrays_of(prepared *made, int number) {
             !(p = array->node->buffer->context))
             return refuse_stranger();
         place fresh = {.kind = array->role == ROLE_INPUT ? PLACE_CONSTANT : PLACE_WORK,
+                       .device = array->node ? array->node->device : s->g->device,
                        .bytes = round_up(array->bytes, VECTOR_ALIGNMENT),
                        .first_step = number};
         if (!p && !(p = new_place(made, array->node, fresh)))
@@ -126,12 +127,15 @@ static void share_bases(prepared *made) {
 static void take_block(prepared *made, place *p, place **free_blocks) {
     place **best = NULL;
     for (place **link = free_blocks; *link; link = &(*link)->next_listed)
-        if ((*link)->bytes >= p->bytes && (!best || (*link)->bytes < (*best)->bytes))
+        if ((*link)->device == p->device && (*link)->bytes >= p->bytes &&
+            (!best || (*link)->bytes < (*best)->bytes))
             best = link;
     if (best) {
         p->where = (*best)->where;
         p->bytes = (*best)->bytes;
         *best = (*best)->next_listed;
+    } else if (p->device) {
+        p->where = made->device_blocks++;
     } else {
         /* The odd gap keeps arrays of one size out of each other's sets of the cache. */
         p->where = made->work_bytes;

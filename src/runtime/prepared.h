@@ -21,7 +21,10 @@ typedef enum place_kind {
 /* Where an array lies during a run. */
 typedef struct place {
     place_kind kind;
-    int64_t where; /* an offset into the workspace, or the number of an input or an output */
+    device_id device;
+
+    /* An offset into the workspace, or the number of a block on a device, an input or an output. */
+    int64_t where;
     buffer *constant;
     int64_t bytes;
     int first_step, last_step;
@@ -50,6 +53,7 @@ typedef struct prepared {
     step *steps;
     place *places, *borrowed;
     int64_t work_bytes;
+    int device_blocks;
     struct runner *_Atomic idle;
 } prepared;
 

@@ -6,8 +6,10 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/numbers.h"
+#include "device/fused/fused.h"
 #include "runtime/launch.h"
 #include "runtime/memory.h"
+#include "runtime/placement.h"
 #include "runtime/prepared.h"
 #include "runtime/settings.h"
 
@@ -39,7 +41,28 @@ typedef struct runner {
     ready_step *steps;
     int64_t scratch_bytes;
     char *workspace; /* the scratch, and then the plan's arrays */
+    int block_count;
+    device_block *blocks;
 } runner;
+
+static void give_blocks(runner *r) {
+    for (device_block *block = r->blocks; block < r->blocks + r->block_count; block++) {
+        give_on(block->device, block->data);
+        block->data = NULL;
+    }
+}
+
+static jf_status take_blocks(runner *r, const prepared *p) {
+    for (const place *each = p->places; each; each = each->next) {
+        if (each->kind != PLACE_WORK || !each->device || each->shares)
+            continue;
+        device_block *block = &r->blocks[each->where];
+        block->device = each->device;
+        if (!block->data && !(block->data = take_on(each->device, each->bytes)))
+            return error_status();
+    }
+    return JF_OK;
+}
 
 static void destroy(runner *r) {
     if (!r)
@@ -47,6 +70,7 @@ static void destroy(runner *r) {
     for (ready_step *s = r->steps; s < r->steps + r->step_count; s++)
         kernel_release(&s->lease, s->uses, s->nanoseconds);
     memory_give(r->workspace);
+    give_blocks(r);
     arena memory = r->memory;
     arena_free(&memory);
 }
@@ -62,6 +86,8 @@ static jf_status get_ready(runner *r, ready_step *ready, const step *s) {
     }
     if (!(ready->data = arena_take(&r->memory, s->g->array_count, sizeof *ready->data)))
         return JF_ERROR_MEMORY;
+    if (s->g->device)
+        return s->g->calls ? JF_OK : fused_prepare(s->g->device, s->g);
     TRY(launch_acquire(&ready->g, &ready->lease));
     arrange(&ready->how, &ready->g, &ready->lease, NULL);
     r->scratch_bytes =
@@ -76,7 +102,9 @@ static runner *new_runner(const prepared *p) {
         return NULL;
     *r = (runner){.memory = memory, .settings = settings_generation()};
     r->steps = arena_take(&r->memory, p->step_count, sizeof *r->steps);
-    bool ready = r->steps;
+    r->blocks = arena_take(&r->memory, p->device_blocks, sizeof *r->blocks);
+    r->block_count = r->blocks ? p->device_blocks : 0;
+    bool ready = r->steps && r->blocks;
     for (; ready && r->step_count < p->step_count; r->step_count++)
         ready = get_ready(r, &r->steps[r->step_count], &p->steps[r->step_count]) == JF_OK;
     if (ready)
@@ -95,11 +123,16 @@ static runner *take_runner(prepared *p) {
         destroy(r);
         r = new_runner(p);
     }
-    if (r && !r->workspace && !(r->workspace = memory_take(r->scratch_bytes + p->work_bytes))) {
+    if (r && ((!r->workspace && !(r->workspace = memory_take(r->scratch_bytes + p->work_bytes))) ||
+              (r->block_count && take_blocks(r, p) != JF_OK))) {
         put_back(p, r);
         return NULL;
     }
     return r;
+}
+
+static char *work_memory(const runner *r, const place *p) {
+    return p->device ? r->blocks[p->where].data : r->workspace + r->scratch_bytes + p->where;
 }
 
 static void bind(const runner *r, ready_step *ready, const step *s, const void *const *inputs,
@@ -110,7 +143,7 @@ static void bind(const runner *r, ready_step *ready, const step *s, const void *
             continue;
         ready->data[k] = p->kind == PLACE_INPUT    ? (char *)inputs[p->where]
                          : p->kind == PLACE_OUTPUT ? outputs[p->where]
-                         : p->kind == PLACE_WORK   ? r->workspace + r->scratch_bytes + p->where
+                         : p->kind == PLACE_WORK   ? work_memory(r, p)
                          : p->constant             ? p->constant->data
                                                    : NULL;
     }
@@ -131,6 +164,8 @@ static void bind(const runner *r, ready_step *ready, const step *s, const void *
 
 /* Streaming stores depend on how this run's outputs are aligned. */
 static jf_status run_arranged(const runner *r, ready_step *ready) {
+    if (ready->g.device)
+        return launch(&ready->g, ready->data);
     if (!ready->how.streams)
         return launch_arranged(&ready->how, ready->data, r->workspace);
     arrangement how;
@@ -177,6 +212,8 @@ jf_status prepared_run(prepared *p, const void *const *inputs, void *const *outp
         memory_give(r->workspace);
         r->workspace = NULL;
     }
+    if (frugal)
+        give_blocks(r);
     put_back(p, r);
     return status;
 }
