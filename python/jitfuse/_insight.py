@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _library as c
 from ._array import Array
-from ._creation import _check_device
+from ._devices import encoded
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -78,12 +78,13 @@ class Explanation:
 
 def explain(*arrays: Array, device: str | None = None) -> Explanation:
     """The plan that `eval` would run for the arrays. Nothing is computed or changed."""
-    _check_device(device)
     for array in arrays:
         if not isinstance(array, Array):
             raise TypeError(f"explain takes jitfuse arrays, not {type(array).__name__}")
     handles = (c_uint64 * len(arrays))(*[array._handle for array in arrays])
-    return Explanation(_report(_jf_explain, len(arrays), handles, device and device.encode()))
+    return Explanation(
+        _report(_jf_explain, len(arrays), handles, None if device is None else encoded(device))
+    )
 
 
 class Profile:

@@ -13,6 +13,7 @@ import jitfuse as jf
 from . import _library as c
 from . import _loans
 from ._array import Array, as_array, own
+from ._devices import first_among
 from ._nests import attributes_of, items_of, mapped
 
 __all__ = ["SGD", "Adagrad", "AdamW", "Optimizer", "clip_grad_norm", "clip_grad_value"]
@@ -84,7 +85,7 @@ class Optimizer(abc.ABC):
                     f"{type(self).__name__}: a parameter is a jitfuse array of floats, not {found}"
                 )
         self._weight_decay = float(weight_decay)
-        self._rate = jf.zeros(())
+        self._rate = jf.zeros((), device=first_among(self._arrays))
         self._state: dict[str, Any] = {}
         self.lr = lr
 
@@ -111,7 +112,7 @@ class Optimizer(abc.ABC):
         def start(array: Array | None) -> Array | None:
             if array is None:
                 return None
-            return jf.full(array.shape, value, dtype=jf.result_type(array.dtype, jf.float32))
+            return jf.full_like(array, value, dtype=jf.result_type(array.dtype, jf.float32))
 
         self._state[name] = mapped(self._params, start)
         arrays = _arrays_in(self._state[name])
@@ -196,7 +197,7 @@ class AdamW(Optimizer):
         beta1, beta2 = betas
         self._settings = float(beta1), float(beta2), float(eps)
         self._means, self._squares = self._add_state("exp_avg"), self._add_state("exp_avg_sq")
-        self._steps = self._state["step"] = jf.zeros((), dtype=jf.int64)
+        self._steps = self._state["step"] = jf.zeros_like(self._rate, dtype=jf.int64)
         jf.eval(self._steps)
 
     def _apply(self, update: _Update) -> Any:

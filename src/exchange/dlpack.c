@@ -37,7 +37,8 @@ static jf_status find_device(DLDevice given, device_id *device) {
     if (type != kDLCUDA && type != kDLCUDAManaged)
         return fail(JF_ERROR_VALUE,
                     "from_dlpack: the tensor is on a device of type %d, not in the CPU's memory or "
-                    "in CUDA's", type);
+                    "in CUDA's",
+                    type);
     if (given.device_id < 0 || given.device_id >= DEVICES_PER_KIND)
         return fail(JF_ERROR_DEVICE, "from_dlpack: there is no cuda:%d", given.device_id);
     *device = device_with(DEVICE_CUDA, given.device_id);
@@ -155,7 +156,8 @@ jf_status jf_to_dlpack(jf_var x, bool copy, DLManagedTensorVersioned **tensor) {
     array_facts facts;
     TRY(facts_of(x, &facts));
     if (device_kind_of(facts.device) == DEVICE_OPENCL)
-        return fail(JF_ERROR_DEVICE, "to_dlpack: %s cannot lend memory; move the array with to_device",
+        return fail(JF_ERROR_DEVICE,
+                    "to_dlpack: %s cannot lend memory; move the array with to_device",
                     device_name(facts.device));
     const DLDevice device = {facts.device ? kDLCUDA : kDLCPU, device_index(facts.device)};
     lent_tensor *lent = calloc(1, sizeof *lent + 2 * sizeof(int64_t) * facts.rank);
@@ -173,7 +175,10 @@ jf_status jf_to_dlpack(jf_var x, bool copy, DLManagedTensorVersioned **tensor) {
         .dl_tensor = {NULL, device, facts.rank, type_for(facts.dtype), shape, strides, 0},
     };
     size_t bytes = facts.size * dtypes[facts.dtype].size;
-    jf_status status = !bytes ? JF_OK : facts.device ? lend_from_device(lent, x, facts.device, copy) : copy ? lend_copy(lent, x, bytes) : lend_snapshot(lent, x);
+    jf_status status = !bytes         ? JF_OK
+                       : facts.device ? lend_from_device(lent, x, facts.device, copy)
+                       : copy         ? lend_copy(lent, x, bytes)
+                                      : lend_snapshot(lent, x);
     if (status == JF_OK)
         *tensor = &lent->managed;
     else
