@@ -20,6 +20,7 @@ shared_module(
   'jitfuse',
   'capsules.c',
   'devices.c',
+  'host.c',
   'loans.c',
   'plans.c',
   'watches.c',

@@ -87,8 +87,6 @@ jitfuse_shared = shared_library(
   'jitfuse',
   link_whole: jitfuse_core,
   dependencies: core_deps,
-  # Its threads outlive any dlclose.
-  link_args: ['-Wl,-z,nodelete'],
   soversion: 0,
   install: install_for_c,
 )

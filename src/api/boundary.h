@@ -53,6 +53,9 @@ void move_outside(jf_var handle, jf_scope scope);
 /* How many handles lead to arrays that were made during a recording. */
 int64_t count_handles_from(uint32_t recording);
 
+/* Releases every array, ends every scope and frees the table. */
+void handles_close(void);
+
 /* The value that carries this thread's latest failure. */
 jf_var error_value(void);
 

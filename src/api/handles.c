@@ -3,11 +3,13 @@
  * A handle is a slot's generation, never 0, above its index. A scope is a slot too, at the head of
  * a ring of the slots that it owns. An error value has generation 0, and holds a serial number
  * above its status; the serial number finds its message while that is among the latest. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/boundary.h"
 #include "api/recording.h"
+#include "api/runtime.h"
 #include "base/error.h"
 #include "runtime/settings.h"
 
@@ -30,6 +32,10 @@ static slot *slots;
 static uint32_t slot_count = 1, slot_room, first_free;
 static _Thread_local uint32_t innermost_scope;
 static _Thread_local int chosen_device = NO_DEVICE_CHOSEN;
+
+static uint32_t first_generation = 1; /* above any from before the latest shutdown */
+static atomic_uint shutdowns;
+static _Thread_local unsigned shutdowns_seen;
 
 static char messages[REMEMBERED_ERRORS][ERROR_MESSAGE_SIZE];
 static uint32_t error_ids[REMEMBERED_ERRORS], error_count;
@@ -87,17 +93,43 @@ var *resolve(jf_var handle) {
     return x && cell_recording ? recording_substitute(x) : x;
 }
 
+/* A shutdown ends every thread's scopes. Each call comes here as it enters. */
+static void catch_up(void) {
+    unsigned now = atomic_load_explicit(&shutdowns, memory_order_relaxed);
+    if (shutdowns_seen != now) {
+        shutdowns_seen = now;
+        innermost_scope = 0;
+        chosen_device = NO_DEVICE_CHOSEN;
+    }
+}
+
+void handles_close(void) {
+    for (uint32_t index = 1; index < slot_count; index++) {
+        var_free(slots[index].var);
+        if (slots[index].generation >= first_generation && slots[index].generation < UINT32_MAX)
+            first_generation = slots[index].generation + 1;
+    }
+    free(slots);
+    slots = NULL;
+    slot_count = 1;
+    slot_room = first_free = 0;
+    shutdowns++;
+}
+
 void choose_device(int device) {
+    catch_up();
     chosen_device = device;
 }
 
 device_id device_for_new_arrays(void) {
+    catch_up();
     return chosen_device == NO_DEVICE_CHOSEN ? settings_device() : (device_id)chosen_device;
 }
 
 jf_status reserve_handles(int count) {
     if (slot_count + (uint64_t)count <= slot_room)
         return JF_OK;
+    runtime_note_use();
     uint64_t room = 2 * (slot_count + (uint64_t)count) + 256;
     slot *grown = room <= UINT32_MAX ? realloc(slots, room * sizeof *grown) : NULL;
     if (!grown)
@@ -113,7 +145,7 @@ static uint32_t take_slot(void) {
         first_free = slots[index].next;
     } else if (reserve_handles(1) == JF_OK) {
         index = slot_count++;
-        slots[index] = (slot){.generation = 1};
+        slots[index] = (slot){.generation = first_generation};
     } else {
         return 0;
     }

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "graph/tape.h"
 #include "runtime/executor.h"
+#include "runtime/interrupt.h"
 #include "runtime/placement.h"
 
 enum {
@@ -237,6 +238,14 @@ static jf_status compute(calling *c) {
     return JF_OK;
 }
 
+/* A run that writes in place must not be left half done. */
+static jf_status compute_in_place(calling *c) {
+    interrupts_hold();
+    jf_status status = compute(c);
+    interrupts_resume();
+    return status;
+}
+
 static jf_status wrap_output(calling *c, int k) {
     const form *f = &c->plan->outputs[k];
     storage held = storage_for(f->dtype, f->rank, f->shape);
@@ -280,10 +289,10 @@ static jf_status call(calling *c) {
                            ? fail(JF_ERROR_VALUE, "call: a recording cannot run another plan")
                            : find_sources(c);
     if (status == JF_OK && find_targets(c)) {
-        status = compute(c);
+        status = compute_in_place(c);
     } else if (status == JF_OK) {
         graph_unlock();
-        status = compute(c);
+        status = plan->writes && c->writes_data ? compute_in_place(c) : compute(c);
         graph_lock();
     }
     for (int k = 0; k < plan->input_count; k++)

@@ -117,6 +117,14 @@ static void grow_table(void) {
     chain_count *= 4;
 }
 
+void nodes_trim(void) {
+    if (numbered_count || chains == first_chains)
+        return;
+    free(chains);
+    chains = first_chains;
+    chain_count = sizeof first_chains / sizeof(node *);
+}
+
 /* Among its first input's pending views. */
 static bool is_listed(const node *n) {
     return n->kind == NODE_VIEW || n->kind == NODE_GATHER;

@@ -167,6 +167,9 @@ void node_settle(node *n, buffer *memory);
 buffer *buffer_new(const buffer *memory);
 void buffer_release(buffer *memory);
 
+/* Frees the table of pending nodes, if there are none. */
+void nodes_trim(void);
+
 /* Notes that a var has let go of `n`, which pending nodes may now be alone in keeping alive. */
 void node_orphan(node *n);
 

@@ -51,6 +51,9 @@ typedef struct routine {
 
     /* Its output is on the device that its last argument names, and it counts as no launch. */
     bool transfers;
+
+    /* It has an effect, so two threads that both need a call of it must not both run it. */
+    bool once;
 } routine;
 
 /* How a call's scalars describe each array, before its shape and its strides. The routine's

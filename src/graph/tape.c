@@ -153,3 +153,11 @@ void tape_sweep(void) {
         node_release(n);
     }
 }
+
+void tape_trim(void) {
+    if (watch_count)
+        return;
+    free(watches);
+    watches = NULL;
+    watch_room = 0;
+}

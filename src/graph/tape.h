@@ -50,4 +50,7 @@ int tape_forget(node *n);
 /* Drops the recipes that no watch needs any more. */
 void tape_sweep(void);
 
+/* Frees the list of watches, if it is empty. */
+void tape_trim(void);
+
 #endif

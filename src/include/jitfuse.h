@@ -516,11 +516,11 @@ JF_API jf_status jf_save_safetensors(const char *path, const jf_weights *weights
 
 struct DLManagedTensorVersioned;
 
-/* Takes over a DLPack tensor, as jf_borrow uses memory. After a failure it is still the caller's.
- */
+/* Takes over a DLPack tensor on the CPU or on CUDA, as jf_borrow uses memory. Its values must be
+ * ready. After a failure it is still the caller's. */
 JF_API jf_var jf_from_dlpack(struct DLManagedTensorVersioned *tensor);
 
-/* Computes `x` and lends its memory, as jf_snapshot does, until the tensor's deleter is called.
+/* Computes `x` and lends its memory, on the CPU or on CUDA, until the tensor's deleter is called.
  * With `copy`, the memory is the tensor's alone and may be written. */
 JF_API jf_status jf_to_dlpack(jf_var x, bool copy, struct DLManagedTensorVersioned **tensor);
 
@@ -748,7 +748,8 @@ JF_API jf_status jf_eval_into(int count, const jf_var *arrays, void *const *dest
                               const size_t *sizes);
 
 /* Computes `x` and shows its memory without a copy. `strides` receives jf_ndim(x) strides, in
- * elements. The memory stays valid and unchanged until the returned handle is released. */
+ * elements. The memory stays valid and unchanged until the returned handle is released. An array on
+ * another device is copied to the CPU. */
 JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
 
 /* ---- Devices. docs/devices.md is their manual. ----
@@ -785,6 +786,11 @@ JF_API int jf_rank_count(void);
 
 /* `reduction` is "sum", "mean", "prod", "min" or "max", over the ranks. */
 JF_API jf_var jf_all_reduce(jf_var x, const char *reduction);
+
+/* The same for several arrays, of any dtypes and shapes. The small ones travel together. After a
+ * failure every result is the error value. */
+JF_API jf_status jf_all_reduce_together(int count, const jf_var *arrays, const char *reduction,
+                                        jf_var *results);
 
 /* The value that `x` has on the rank `root`. */
 JF_API jf_var jf_broadcast(jf_var x, int root);
@@ -874,17 +880,18 @@ JF_API void jf_wait_compiles(void);
 /* Gives pooled memory back to the system. */
 JF_API void jf_trim(void);
 
-/* Stops all threads and frees everything, arrays included, so that dlclose is safe. No other call
- * may be under way, and no plan left. A later call starts afresh. */
+/* Stops all threads, frees all arrays, kernels and memory, ends any trace or profile, and removes
+ * hooks and callbacks; dlclose does the same. No other call may be under way, and no plan left.
+ * Handles from before are stale. Settings and statistics stay, and a later call starts afresh. */
 JF_API void jf_shutdown(void);
 
 /* Sends warnings to `log`, a line at a time and from any thread, and not to standard error. It must
  * not call jitfuse. NULL restores the default. */
 JF_API void jf_set_log_callback(void (*log)(const char *line, void *context), void *context);
 
-/* Has long evaluations ask `interrupted` every few milliseconds, on the thread that started them.
- * If it gives true, the evaluation fails with JF_ERROR_INTERRUPTED and its arrays stay pending.
- * NULL removes it. */
+/* Has evaluations ask `interrupted` at most every few milliseconds, on the thread that started them.
+ * If it gives true, the evaluation fails with JF_ERROR_INTERRUPTED and its arrays stay pending. It
+ * must not call jitfuse. NULL removes it. docs/embedding.md says what cannot be stopped. */
 JF_API void jf_set_interrupt_callback(bool (*interrupted)(void *context), void *context);
 
 /* Settings, as text. The name is the environment variable's, without JITFUSE_ and in lower case:

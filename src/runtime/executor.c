@@ -5,6 +5,7 @@
  * settles it. */
 #include "runtime/executor.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -85,6 +86,25 @@ static jf_status run_group(arena *memory, const group *g, const deliveries *want
     return status;
 }
 
+static bool has_run(const group *g) {
+    for (const group_array *array = g->arrays; array < g->arrays + g->array_count; array++)
+        if (array->role == ROLE_OUTPUT && array->node && array->node->kind == NODE_DATA)
+            return true;
+    return false;
+}
+
+static jf_status run_group_once(arena *memory, const group *g, const deliveries *wanted) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    if (has_run(g))
+        return JF_OK;
+    graph_unlock();
+    pthread_mutex_lock(&turn);
+    graph_lock();
+    jf_status status = has_run(g) ? JF_OK : run_group(memory, g, wanted);
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
 static bool reads_memory(const plan *made, const void *start, int64_t bytes) {
     for (const group *g = made->groups; g; g = g->next)
         for (const group_array *array = g->arrays; array < g->arrays + g->array_count; array++)
@@ -109,7 +129,8 @@ static jf_status run_plan(node *const *roots, int count, bool cutting, deliverie
         if (reads_memory(&made, wanted.destinations[k], node_bytes(roots[k])))
             wanted.count = 0;
     while (status == JF_OK && made.groups) {
-        status = run_group(&made.memory, made.groups, &wanted);
+        const routine *called = made.groups->routine;
+        status = called && called->once ? run_group_once(&made.memory, made.groups, &wanted) : run_group(&made.memory, made.groups, &wanted);
         plan_drop_first_group(&made);
     }
     plan_free(&made);

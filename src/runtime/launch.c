@@ -10,6 +10,7 @@
 #include "device/fused/fused.h"
 #include "device/user/code.h"
 #include "runtime/bases.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/settings.h"
 #include "runtime/threads.h"
@@ -64,7 +65,7 @@ static void batch_task(void *context, int64_t task, int thread) {
     char *scratch = state->scratch + thread * how->scratch_pitch;
     int64_t share = divide_up(how->batches, how->tasks) * how->batch;
     int64_t end = lesser((task + 1) * share, g->slabs);
-    for (int64_t first = task * share; first < end; first += how->batch) {
+    for (int64_t first = task * share; first < end && !interrupt_poll(); first += how->batch) {
         place_arrays(g, state->data, scratch, first, how->batch);
         for (int s = 0; s < g->stage_count; s++) {
             int64_t rows = slab_extent(g, &g->stages[s]);
@@ -131,21 +132,35 @@ static jf_status launch_on_device(const group *g, char *const *data) {
     return status;
 }
 
-jf_status launch_arranged(const arrangement *how, char *const *data, char *scratch) {
+static jf_status run_arranged(const arrangement *how, char *const *data, char *scratch) {
     launching state = {.how = how, .data = data, .scratch = scratch};
-    jf_status status = JF_OK;
-    int64_t began = is_watching(WATCH_TRACE | WATCH_PROFILE) ? clock_nanoseconds() : 0;
-    float_mode saved = float_mode_enter();
     if (how->g->routine) {
         copy_bases(how->g, data);
-        status = run_routine(how->g, data);
-    } else if (how->g->calls) {
-        run_call(&state);
-    } else if (how->batch) {
-        threads_run(how->threads, how->tasks, batch_task, &state);
-    } else {
-        run_stage_by_stage(&state);
+        return run_routine(how->g, data);
     }
+    if (how->g->calls)
+        run_call(&state);
+    else if (how->batch)
+        threads_run(how->threads, how->tasks, batch_task, &state);
+    else
+        run_stage_by_stage(&state);
+    return JF_OK;
+}
+
+/* An update that runs in its base's memory cannot be undone. It takes one pass over that. */
+static bool may_stop(const group *g, char *const *data) {
+    for (int k = 0; k < g->array_count; k++)
+        if (g->arrays[k].base != NO_ARRAY && data[k] == data[g->arrays[k].base])
+            return false;
+    return true;
+}
+
+jf_status launch_arranged(const arrangement *how, char *const *data, char *scratch) {
+    int64_t began = is_watching(WATCH_TRACE | WATCH_PROFILE) ? clock_nanoseconds() : 0;
+    interruption work;
+    bool starts = interruption_begin(&work, may_stop(how->g, data));
+    float_mode saved = float_mode_enter();
+    jf_status status = interruption_end(&work, starts ? run_arranged(how, data, scratch) : JF_OK);
     if (began && status == JF_OK)
         watch_launch(how, data, began);
     float_mode_leave(saved);

@@ -5,6 +5,7 @@
 #include "backend/cpu.h"
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/numbers.h"
 #include "runtime/trace.h"
 #include "store.h"
 
@@ -25,6 +26,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static tier_policy policy;
 static char compiler[PATH_MAX], cache[PATH_MAX], trace[PATH_MAX];
+static bool threads_given;
+static int cpu_sharers = 1;
 static _Atomic int threads;
 static _Atomic isa_level isa;
 static _Atomic size_t memory_limit;
@@ -91,14 +94,15 @@ static int show_tier(char *text, size_t size) {
 
 static bool take_threads(const char *text) {
     if (!text) {
-        int available = cpu_count();
-        threads = available < MAX_THREADS ? available : MAX_THREADS;
+        threads = (int)lesser(greater(cpu_count() / cpu_sharers, 1), MAX_THREADS);
+        threads_given = false;
         return true;
     }
     long count = strtol(text, NULL, 10);
     if (text[strspn(text, "0123456789")] != '\0' || count < 1 || count > MAX_THREADS)
         return false;
     threads = (int)count;
+    threads_given = true;
     return true;
 }
 
@@ -254,7 +258,7 @@ static const struct {
      take_tier,
      show_tier},
     {{"threads", "JITFUSE_THREADS", "a number from 1 to 256",
-      "the CPUs that the affinity mask and the cgroup quota allow", "Threads that share a kernel"},
+      "the CPUs that the affinity mask and the cgroup quota allow, shared among MPI ranks", "Threads that share a kernel"},
      take_threads,
      show_threads},
     {{"cc", "JITFUSE_CC", "a program's name or path, or auto", "auto",
@@ -373,6 +377,16 @@ jf_status settings_get(const char *name, char *value, size_t size) {
     if (!fits)
         return fail(JF_ERROR_VALUE, "the value of %s needs a buffer of %zu bytes", name, needed);
     return JF_OK;
+}
+
+void settings_share_cpus(int processes) {
+    start();
+    pthread_mutex_lock(&lock);
+    cpu_sharers = processes;
+    if (!threads_given)
+        take_threads(NULL);
+    generation++;
+    pthread_mutex_unlock(&lock);
 }
 
 int settings_threads(void) {

@@ -22,6 +22,9 @@ jf_status settings_get(const char *name, char *value, size_t size);
 
 int settings_threads(void);
 
+/* This many processes run on this one's CPUs, so by default it takes only its share of them. */
+void settings_share_cpus(int processes);
+
 /* The best that the CPU has, within the cap. */
 isa_level settings_isa(void);
 
