@@ -889,9 +889,10 @@ JF_API void jf_shutdown(void);
  * not call jitfuse. NULL restores the default. */
 JF_API void jf_set_log_callback(void (*log)(const char *line, void *context), void *context);
 
-/* Has evaluations ask `interrupted` at most every few milliseconds, on the thread that started them.
- * If it gives true, the evaluation fails with JF_ERROR_INTERRUPTED and its arrays stay pending. It
- * must not call jitfuse. NULL removes it. docs/embedding.md says what cannot be stopped. */
+/* Has evaluations ask `interrupted` at most every few milliseconds, on the thread that started
+ * them. If it gives true, the evaluation fails with JF_ERROR_INTERRUPTED and its arrays stay
+ * pending. It must not call jitfuse. NULL removes it. docs/embedding.md says what cannot be
+ * stopped. */
 JF_API void jf_set_interrupt_callback(bool (*interrupted)(void *context), void *context);
 
 /* Settings, as text. The name is the environment variable's, without JITFUSE_ and in lower case:

@@ -130,7 +130,8 @@ static jf_status run_plan(node *const *roots, int count, bool cutting, deliverie
             wanted.count = 0;
     while (status == JF_OK && made.groups) {
         const routine *called = made.groups->routine;
-        status = called && called->once ? run_group_once(&made.memory, made.groups, &wanted) : run_group(&made.memory, made.groups, &wanted);
+        status = called && called->once ? run_group_once(&made.memory, made.groups, &wanted)
+                                        : run_group(&made.memory, made.groups, &wanted);
         plan_drop_first_group(&made);
     }
     plan_free(&made);
