@@ -29,6 +29,9 @@ typedef struct launching {
     stage_run run; /* stage by stage */
 } launching;
 
+#pragma weak fused_launch
+#pragma weak code_launch
+
 static atomic_ullong launches;
 
 uint64_t launch_count(void) {
