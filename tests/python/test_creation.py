@@ -80,7 +80,7 @@ ERRORS = [
     ("jf.linspace(0, 1, 2.0)", TypeError, "integer"),
     ("jf.linspace([0, 1], 2)", ValueError, r"linspace.*scalars.*\(2,\)"),
     ("jf.linspace(0, 1j, dtype=float)", TypeError, "linspace.*imaginary"),
-    ("jf.linspace(0, 1, device='cuda')", ValueError, "cuda"),
+    ("jf.linspace(0, 1, device='tpu')", ValueError, "tpu"),
     ("jf.eye(-1)", ValueError, "eye.*negative"),
     ("jf.eye(2**40)", ValueError, "eye.*too large"),
     ("jf.eye(2**64 + 2)", ValueError, "eye.*out of range"),

@@ -149,7 +149,7 @@ def test_refusals():
     with pytest.raises(BufferError, match="device"):
         x.__dlpack__(dl_device=(2, 0))
     with pytest.raises(ValueError, match="device"):
-        jf.from_dlpack(x, device="cuda")
+        jf.from_dlpack(x, device="tpu")
     with pytest.raises(AttributeError, match="__dlpack__"):
         jf.from_dlpack([1, 2])
     with pytest.raises(BufferError):
