@@ -1,5 +1,6 @@
-"""Evaluation, statistics and settings."""
+"""Evaluation, statistics, settings and the library's callbacks."""
 
+import atexit
 import ctypes
 import os
 import struct
@@ -98,3 +99,18 @@ def get_option(name: str) -> str:
     value = ctypes.create_string_buffer(_LONGEST_OPTION)
     c.check(c.jf_get_option(_encode(name), value, len(value)))
     return os.fsdecode(value.value)
+
+
+def _log(line: bytes) -> None:
+    import logging
+
+    logging.getLogger("jitfuse").warning("jitfuse: %s", os.fsdecode(line))
+
+
+# See host.c. Neither callback may run once the interpreter has begun to end.
+_set_log = c.declare("jf_set_log_callback", None, ctypes.c_void_p, ctypes.py_object)
+_set_interrupt = c.declare("jf_set_interrupt_callback", None, ctypes.c_void_p, ctypes.c_void_p)
+_set_log(c.library["jf_python_log"], _log)
+_set_interrupt(c.library["jf_python_interrupted"], None)
+atexit.register(_set_log, None, _log)
+atexit.register(_set_interrupt, None, None)

@@ -4,7 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/boundary.h"
 #include "base/error.h"
+#include "codegen/user.h"
+#include "device/device.h"
+#include "graph/tape.h"
 #include "runtime/interrupt.h"
 #include "runtime/kernels.h"
 #include "runtime/launch.h"
@@ -20,6 +24,7 @@ jf_status jf_stats(jf_statistics *statistics) {
     jf_statistics all = {.size = statistics->size, .launches = launch_count()};
     kernels_count(&all);
     memory_count(&all);
+    devices_count(&all);
     memcpy(statistics, &all, all.size < sizeof all ? all.size : sizeof all);
     return JF_OK;
 }
@@ -30,6 +35,7 @@ void jf_wait_compiles(void) {
 
 void jf_trim(void) {
     memory_trim();
+    devices_trim();
 }
 
 void jf_set_log_callback(void (*log)(const char *line, void *context), void *context) {
@@ -56,8 +62,22 @@ const char *jf_version(void) {
 
 /* ---- Shutdown and unloading ---- */
 
+/* Some nodes go only as the lock is dropped. */
+static void free_the_graph(void) {
+    graph_lock();
+    handles_close();
+    graph_unlock();
+    graph_lock();
+    nodes_trim();
+    tape_trim();
+    graph_unlock();
+}
+
 void jf_shutdown(void) {
     interrupt_set_callback(NULL, NULL);
+    free_the_graph();
+    user_forget_hooks();
+    devices_close();
     threads_close();
     kernels_close();
     memory_trim();
