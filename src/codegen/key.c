@@ -14,7 +14,7 @@ enum {
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 static const char *const form_names[] = {"map", "rows", "columns", "sheets"};
-static const char *const step_names[] = {"unit", "uniform", "strided"};
+static const char *const step_names[] = {"unit", "uniform", "strided", "across", "field"};
 static const char *const kind_names[] = {"load", "position", "scalar", "cast", "",
                                          "user", "window",   "gather", "store"};
 

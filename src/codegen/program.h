@@ -44,6 +44,10 @@ typedef enum step_class {
     STEP_UNIT,
     STEP_UNIFORM,
     STEP_STRIDED,
+
+    /* On a device alone: read through a transposed tile, or moved with the rest of its struct. */
+    STEP_ACROSS,
+    STEP_FIELD,
 } step_class;
 
 typedef struct instruction {

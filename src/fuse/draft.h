@@ -127,6 +127,7 @@ void packs_find(stage *made, node *const *touched, int lane_axis);
 
 /* Leaves each access's `array` for the caller, who finds the nodes in `*touched`: one for each
  * access, NULL for a position, and then one for each reduction. */
-jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touched);
+jf_status nest_make(arena *memory, const draft *from, device_id device, stage *made,
+                    node ***touched);
 
 #endif

@@ -107,14 +107,14 @@ static bool try_to_chain(grouping *state, const draft *d, const stage *s, node *
     return true;
 }
 
-static bool try_to_join(grouping *state, const draft *d, const stage *s, node **touched) {
+static bool try_to_join(grouping *state, const draft *d, device_id device, const stage *s,
+                        node **touched) {
     group *g = state->open;
-    if (!state->count || d->closed || state->count == KERNEL_MAX_STAGES ||
-        d->shaped->device != state->drafts[0]->shaped->device ||
+    if (!state->count || d->closed || state->count == KERNEL_MAX_STAGES || device != g->device ||
         state->instructions + s->code.count > MAX_GROUP_INSTRUCTIONS)
         return false;
     if (!state->drafts[0]->reduces)
-        return try_to_chain(state, d, s, touched);
+        return !device && try_to_chain(state, d, s, touched);
     int64_t slabs = common_divisor(g->slabs, slabs_of(s));
     bool reads = false, finishes = !d->reduces || g->stages[0].grain;
     for (int k = 0; k < s->access_count; k++) {
@@ -181,7 +181,6 @@ static jf_status close_group(grouping *state) {
         room += g->stages[s].access_count + g->stages[s].reduction_count;
     }
     g->stage_count = state->count;
-    g->device = state->drafts[0]->sinks[0].node->device;
     g->key = key_write(state->memory, programs, g->stage_count, &g->key_length);
     g->arrays = arena_take(state->memory, room, sizeof *g->arrays);
     if (!g->key || !g->arrays)
@@ -218,7 +217,6 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
         return JF_ERROR_MEMORY;
     g->key = memcpy(key, node_text(call), g->key_length + 1);
     g->calls = true;
-    g->device = call->device;
     g->routine = record->routine;
     g->stage_count = 1;
     g->array_count = s->access_count = count;
@@ -243,12 +241,13 @@ static jf_status describe_call(arena *memory, node *call, group *g) {
 }
 
 /* Closes the open group, and starts another after it. */
-static jf_status open_group(grouping *state, plan *made) {
+static jf_status open_group(grouping *state, plan *made, device_id device) {
     if (state->count)
         TRY(close_group(state));
     group *g = arena_take(state->memory, 1, sizeof *g);
     if (!g)
         return JF_ERROR_MEMORY;
+    g->device = device;
     *(state->open ? &state->open->next : &made->groups) = g;
     *state = (grouping){.memory = state->memory, .open = g};
     return JF_OK;
@@ -257,16 +256,17 @@ static jf_status open_group(grouping *state, plan *made) {
 static jf_status form_groups(plan *made, const draft *first) {
     grouping state = {.memory = &made->memory};
     for (const draft *d = first; d; d = d->next) {
+        device_id device = made->pretends ? made->pretended : d->sinks[0].node->device;
         if (d->sinks[0].node->kind == NODE_CALL) {
-            TRY(open_group(&state, made));
+            TRY(open_group(&state, made, device));
             TRY(describe_call(state.memory, d->sinks[0].node, state.open));
             continue;
         }
         stage s;
         node **touched;
-        TRY(nest_make(state.memory, d, &s, &touched));
-        if (!try_to_join(&state, d, &s, touched)) {
-            TRY(open_group(&state, made));
+        TRY(nest_make(state.memory, d, device, &s, &touched));
+        if (!try_to_join(&state, d, device, &s, touched)) {
+            TRY(open_group(&state, made, device));
             state.open->slabs = slabs_of(&s);
         }
         int index = state.count++;

@@ -231,7 +231,9 @@ static int choose_lane_axis(stage *made, node *const *touched) {
     return best < 0 ? made->rank - 1 : best;
 }
 
-static void finish_program(const draft *from, stage *made) {
+static void choose_for_cpu(const draft *from, stage *made, node *const *touched) {
+    made->lane_axis = choose_lane_axis(made, touched);
+    packs_find(made, touched, made->lane_axis);
     const stage_access *access = made->accesses;
     for (int k = 0; k < made->code.count; k++)
         if (instruction_has_step(&made->code.instructions[k]))
@@ -243,6 +245,16 @@ static void finish_program(const draft *from, stage *made) {
                       : !along_lanes                        ? FORM_COLUMNS
                       : has_one_reduced_axis(made)          ? FORM_ROWS
                                                             : FORM_MAP;
+}
+
+/* A device's loops are chosen at the launch, so its program says only what is computed. */
+static void leave_to_device(const draft *from, stage *made) {
+    made->lane_axis = made->rank - 1;
+    made->field_axis = -1;
+    made->code.form = !from->reduces || made->grain ? FORM_MAP : FORM_ROWS;
+}
+
+static void add_reductions(const draft *from, stage *made) {
     for (const sink *s = from->sinks; s < from->sinks + from->sink_count; s++) {
         const node *n = s->node;
         if (!is_reduction(n))
@@ -257,7 +269,8 @@ static void finish_program(const draft *from, stage *made) {
     }
 }
 
-jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touched) {
+jf_status nest_make(arena *memory, const draft *from, device_id device, stage *made,
+                    node ***touched) {
     int rows = from->operand_count + from->sink_count, width = rank_room(from);
     int64_t *table = arena_take(memory, (size_t)rows * width, sizeof *table);
     *touched = arena_take(memory, rows, sizeof(node *));
@@ -278,8 +291,10 @@ jf_status nest_make(arena *memory, const draft *from, stage *made, node ***touch
     add_values(&builder);
     add_sinks(&builder);
     merge_axes(from, made, table, rows, width);
-    made->lane_axis = choose_lane_axis(made, *touched);
-    packs_find(made, *touched, made->lane_axis);
-    finish_program(from, made);
+    if (device)
+        leave_to_device(from, made);
+    else
+        choose_for_cpu(from, made, *touched);
+    add_reductions(from, made);
     return JF_OK;
 }

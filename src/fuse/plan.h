@@ -109,7 +109,7 @@ typedef struct group_array {
 typedef struct group {
     const char *key;
     size_t key_length;
-    device_id device; /* that of its inputs */
+    device_id device; /* that of its inputs. Off the CPU, device/fused/ chooses lanes and keys */
     int stage_count, array_count;
     stage stages[KERNEL_MAX_STAGES];
     group_array *arrays;
@@ -135,6 +135,10 @@ static inline int64_t slab_extent(const group *g, const stage *nest) {
 typedef struct plan {
     arena memory;
     group *groups;
+
+    /* Set before plan_make, to plan as if every array were on that device. */
+    bool pretends;
+    device_id pretended;
 } plan;
 
 /* These need the graph's lock. With `cutting`, the latest values that are in use elsewhere are

@@ -1,0 +1,30 @@
+templates += files(
+  'batch.jf',
+  'bits.jf',
+  'carry.jf',
+  'combine.jf',
+  'divide.jf',
+  'exchange.jf',
+  'fold.jf',
+  'kernel.jf',
+  'locate.jf',
+  'map.jf',
+  'reduce.jf',
+  'rotate.jf',
+  'run.jf',
+  'runs.jf',
+  'shuffle.jf',
+  'shuffled_load.jf',
+  'shuffled_store.jf',
+  'stage.jf',
+  'tiles.jf',
+  'values.jf',
+  'vector_load.jf',
+  'vector_store.jf',
+)
+
+key_sources += files(
+  '../../../src/device/fused/key.c',
+  '../../../src/device/fused/launch.c',
+  '../../../src/device/fused/pass.h',
+)

@@ -1,0 +1,262 @@
+/* Orders a stage's axes, and picks its template, the size of its units and how many are in flight.
+ */
+#include <string.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "device/fused/pass.h"
+
+enum {
+    /* From this stride on, each lane is a sector of memory to itself. */
+    FAR_STRIDE = 8,
+    SHORTEST_TILED = 16,
+    SHORTEST_COALESCED = 16,
+    GENERAL_ROOM = 6,
+    ROOM_STEP = 16,
+
+    /* What a thread may keep in flight: loads, and additions' worth of unrolled code. */
+    MOST_VECTORED_OPERANDS = 24,
+    MOST_BATCHED_OPERANDS = 16,
+    MOST_UNROLLED_COST = 256,
+    MOST_COPIES = 4,
+    MOST_REDUCED_WIDTH = 4,
+    MOST_VECTORED_TOTALS = 4,
+};
+
+jf_status loop_open(const work *all, const stage *nest, loop *run) {
+    int room = nest->access_count + 2 * nest->reduction_count;
+    *run = (loop){.nest = nest,
+                  .kind = nest->reduction_count ? LOOP_REDUCE : LOOP_MAP,
+                  .operand_count = nest->access_count,
+                  .operands = arena_take(all->memory, room, sizeof *run->operands),
+                  .steps = arena_take(all->memory, room, sizeof *run->steps)};
+    if (!run->operands || !run->steps)
+        return JF_ERROR_MEMORY;
+    memcpy(run->operands, nest->accesses, nest->access_count * sizeof *run->operands);
+    for (int k = 0; k < nest->reduction_count; k++) {
+        const stage_reduction *r = &nest->reductions[k];
+        if (r->paired)
+            run->operands[run->operand_count++] = (stage_access){
+                .array = NO_ARRAY, .item = dtypes[r->dtype].size, .strides = r->result.strides};
+        run->operands[run->operand_count++] = r->result;
+    }
+    return JF_OK;
+}
+
+/* Whether many elements of the domain read each element, which is then in a cache. */
+static bool is_shared(const stage *nest, const stage_access *access) {
+    for (int axis = 0; axis < nest->rank; axis++)
+        if (!access->strides[axis] && nest->extents[axis] >= SHORTEST_COALESCED)
+            return true;
+    return false;
+}
+
+static int64_t cost_along(const stage *nest, int axis) {
+    int64_t cost = 0;
+    for (const stage_access *a = nest->accesses; a < nest->accesses + nest->access_count; a++) {
+        int weight = is_shared(nest, a) ? 1 : a->writes ? 8 : 4;
+        if (a->array != NO_ARRAY)
+            cost += weight * greater(1, lesser(magnitude(a->strides[axis]), FAR_STRIDE));
+    }
+    return cost;
+}
+
+static bool can_tile(const stage *nest, int axis) {
+    return !nest->reduced && nest->extents[axis] >= SHORTEST_TILED;
+}
+
+/* Of the reduced axes only the last will do, since a chain's neighbours follow one another. A map
+ * goes the way of its first store where tiles can turn its loads. */
+static int choose_lane_axis(const stage *nest) {
+    int best = -1;
+    int64_t best_cost = INT64_MAX;
+    const stage_access *store = nest->accesses;
+    while (!nest->reduced && !store->writes)
+        store++;
+    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+        if (nest->extents[axis] == 1 ||
+            (has_axis(nest->reduced, axis) && nest->reduced >> axis > 1))
+            continue;
+        if (can_tile(nest, axis) && store->strides[axis] == 1)
+            return axis;
+        int64_t cost = cost_along(nest, axis);
+        if (cost < best_cost) {
+            best = axis;
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+static bool lies_across(const loop *run, const stage_access *access, int axis) {
+    return is_direct(access) && !access->writes && magnitude(access->strides[axis]) == 1 &&
+           magnitude(access->strides[run->lane_axis]) >= FAR_STRIDE;
+}
+
+/* Marks the loads that go through tiles, and gives the axis that they lie along, or -1. */
+static int find_tiles(loop *run) {
+    const stage *nest = run->nest;
+    if (run->lane_axis < 0 || !can_tile(nest, run->lane_axis))
+        return -1;
+    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+        int room = MAX_SHARED_BYTES;
+        for (int k = 0; can_tile(nest, axis) && k < nest->access_count; k++) {
+            int bytes = TILE_EDGE * (TILE_EDGE + 1) * run->operands[k].item;
+            if (lies_across(run, &run->operands[k], axis) && bytes <= room) {
+                run->steps[k] = STEP_ACROSS;
+                room -= bytes;
+            }
+        }
+        if (room < MAX_SHARED_BYTES)
+            return axis;
+    }
+    return -1;
+}
+
+static void order_axes(loop *run, int across) {
+    const stage *nest = run->nest;
+    int count = 0;
+    if (run->lane_axis >= 0 && !run->rows)
+        run->axes[count++] = (int8_t)run->lane_axis;
+    if (across >= 0)
+        run->axes[count++] = (int8_t)across;
+    for (int axis = nest->rank - 1; axis >= 0; axis--)
+        if (!has_axis(nest->reduced, axis) && nest->extents[axis] > 1 && axis != run->lane_axis &&
+            axis != across)
+            run->axes[count++] = (int8_t)axis;
+    if (count == (across < 0 ? 0 : 2))
+        run->axes[count++] = -1;
+    run->kept = count;
+    for (int axis = nest->rank - 1; axis >= 0; axis--)
+        if (has_axis(nest->reduced, axis))
+            run->axes[count++] = (int8_t)axis;
+    run->reduced = count - run->kept;
+}
+
+static bool is_aligned(const work *all, const loop *run, const stage_access *access) {
+    uint64_t bits = (uint64_t)(access->offset - access->field);
+    for (int axis = 0; axis < run->nest->rank; axis++)
+        if (axis != run->lane_axis && run->nest->extents[axis] > 1)
+            bits |= (uint64_t)access->strides[axis];
+    bits = bits * access->item | (uintptr_t)all->arrays[access->array].data;
+    return bits % ((uint64_t)run->width * access->item) == 0;
+}
+
+/* A unit is a vector only if every access can take one, so that a formula has few kernels. */
+void loop_choose_width(const work *all, loop *run, int64_t slabs) {
+    const stage *nest = run->nest;
+    int widest = 0;
+    bool suits = run->lane_axis >= 0 &&
+                 (run->pack_count || run->operand_count <= MOST_VECTORED_OPERANDS) &&
+                 run->operand_count - nest->access_count <= MOST_VECTORED_TOTALS;
+    for (int k = 0; k < nest->access_count; k++) {
+        const stage_access *a = &run->operands[k];
+        if (is_direct(a) && run->steps[k] != STEP_UNIFORM)
+            widest = (int)greater(widest, a->item);
+        suits &= !is_direct(a) || run->steps[k] != STEP_STRIDED;
+    }
+    for (int k = 0; k < nest->code.count; k++)
+        suits &= nest->code.instructions[k].kind != INSTRUCTION_WINDOW;
+    run->width = suits && widest ? VECTOR_BYTES / widest : 1;
+    if (nest->reduced || run->width * nest->cost > MOST_UNROLLED_COST)
+        run->width = (int)lesser(run->width, MOST_REDUCED_WIDTH);
+
+    for (int k = 0; k < nest->access_count; k++) {
+        const stage_access *a = &run->operands[k];
+        if (is_direct(a) && run->steps[k] != STEP_UNIFORM)
+            suits &= is_aligned(all, run, a);
+    }
+    /* Units may straddle neither two rows of reduced elements, nor two blocks' slabs. */
+    if (run->rows && run->reduced > 1)
+        suits &= nest->extents[run->lane_axis] % run->width == 0;
+    if (slabs && slabs < all->g->slabs && run->lane_axis == 0)
+        suits &= slabs * slab_extent(all->g, nest) % run->width == 0;
+    if (!suits)
+        run->width = 1;
+}
+
+static void choose_copies(loop *run) {
+    run->copies = run->pack_count ? 1 : MOST_COPIES;
+    while (run->copies > 1 && (run->copies * run->nest->access_count > MOST_BATCHED_OPERANDS ||
+                               run->copies * run->width * run->nest->cost > MOST_UNROLLED_COST))
+        run->copies /= 2;
+}
+
+int64_t loop_units(const loop *run, int row) {
+    int64_t extent = loop_extent(run, run->axes[row]);
+    if (run->kind == LOOP_TILES && row < 2)
+        return divide_up(extent, TILE_EDGE);
+    return row == (run->rows ? run->kept : 0) ? divide_up(extent, run->width) : extent;
+}
+
+static void count_units(loop *run) {
+    run->words[WORD_UNITS] = run->words[WORD_LENGTH] = 1;
+    for (int row = 0; row < run->kept + run->reduced; row++)
+        run->words[row < run->kept ? WORD_UNITS : WORD_LENGTH] *= loop_units(run, row);
+    run->words[WORD_LANES] = loop_extent(run, run->lane_axis);
+    run->words[WORD_KEPT] = run->kept;
+    run->words[WORD_REDUCED] = run->reduced;
+    if (run->kind == LOOP_TILES) {
+        run->words[WORD_LENGTH] = loop_extent(run, run->axes[1]);
+        run->words[WORD_KEPT] -= 2;
+    }
+}
+
+static void classify_steps(loop *run) {
+    for (int k = 0; k < run->operand_count; k++) {
+        int64_t stride = stride_of(&run->operands[k], run->lane_axis);
+        run->steps[k] = run->general || k >= run->nest->access_count ? STEP_STRIDED
+                        : stride == 1                                ? STEP_UNIT
+                        : stride == 0 && !run->operands[k].writes    ? STEP_UNIFORM
+                                                                     : STEP_STRIDED;
+    }
+}
+
+bool loop_choose(work *all, loop *run, bool general, int64_t slabs) {
+    const stage *nest = run->nest;
+    run->general = general;
+    run->lane_axis = general ? -1 : choose_lane_axis(nest);
+    run->rows = nest->reduced && (run->lane_axis < 0 || has_axis(nest->reduced, run->lane_axis));
+    run->width = run->copies = 1;
+    classify_steps(run);
+    int across = general ? -1 : find_tiles(run);
+    if (across >= 0)
+        run->kind = LOOP_TILES;
+    order_axes(run, across);
+    if (!general && run->kind == LOOP_MAP && !slabs)
+        structs_choose(all, run);
+    if (!general && across < 0 && !run->pack_count)
+        loop_choose_width(all, run, slabs);
+    if (!general)
+        choose_copies(run);
+    count_units(run);
+
+    /* A block's slabs are a run of units only while the first axis is the outermost. */
+    bool lanes_cross_slabs = run->lane_axis == 0 && !run->rows && run->kept + run->reduced > 1;
+    return !slabs || (across < 0 &&
+                      (!lanes_cross_slabs || (run->kept == 1 && slabs * slab_extent(all->g, nest) >=
+                                                                    SHORTEST_COALESCED)));
+}
+
+/* Half of the range is left for the units that a block counts past the end. */
+bool loop_is_wide(const loop *run) {
+    const stage *nest = run->nest;
+    double most = (double)greater(run->words[WORD_UNITS], run->words[WORD_LENGTH]) * run->width;
+    for (const stage_access *a = run->operands; a < run->operands + run->operand_count; a++) {
+        double reach = __builtin_fabs((double)a->offset);
+        for (int axis = 0; axis < nest->rank; axis++)
+            reach += __builtin_fabs((double)a->strides[axis]) * (double)(nest->extents[axis] - 1);
+        if (a >= run->operands + nest->access_count)
+            reach = (reach + 1) * (double)run->words[WORD_PARTS];
+        most = reach > most ? reach : most;
+    }
+    return most >= INT32_MAX / 2;
+}
+
+int loop_room(const loop *run, int rank) {
+    int tiled = run->kind == LOOP_TILES ? 2 : 0;
+    rank -= tiled;
+    if (!rank || (!run->general && rank <= MOST_UNROLLED))
+        return tiled + rank;
+    return tiled + (rank <= GENERAL_ROOM ? GENERAL_ROOM : (int)round_up(rank, ROOM_STEP));
+}
