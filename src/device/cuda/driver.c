@@ -391,19 +391,3 @@ jf_status cuda_work_stream(device_id device, intptr_t *stream) {
     *stream = (intptr_t)c->streams[QUEUE_WORK];
     return card_leave(device, JF_OK);
 }
-
-static jf_status order_streams(nv_stream first, nv_stream second) {
-    nv_event event;
-    TRY(record(first, &event));
-    jf_status status = CALL(cuStreamWaitEvent, second, event, 0);
-    cuda.cuEventDestroy(event);
-    return status;
-}
-
-/* DLPack's numbers for the default streams are the driver's own handles for them. */
-jf_status cuda_order_before(device_id device, intptr_t consumer) {
-    card *c;
-    TRY(card_enter(device, &c));
-    nv_stream second = (nv_stream)consumer; /* NOLINT(performance-no-int-to-ptr) */
-    return card_leave(device, order_streams(c->streams[QUEUE_WORK], second));
-}

@@ -1,0 +1,1 @@
+core_sources += files('blas.c', 'compiler.c', 'dnn.c', 'driver.c', 'libraries.c')

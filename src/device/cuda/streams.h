@@ -8,8 +8,4 @@
 /* The stream that kernels run on. A producer that is given it makes it wait for the data. */
 jf_status cuda_work_stream(device_id device, intptr_t *stream);
 
-/* Makes `consumer` wait for all the work that is queued now; the host does not wait. It is a
- * CUstream, or 1 for the legacy default stream, or 2 for this thread's. */
-jf_status cuda_order_before(device_id device, intptr_t consumer);
-
 #endif

@@ -32,16 +32,12 @@ struct CUevent_st {
     bool was_polled;
 };
 
-/* The handles 1 and 2 name the default streams. */
-static struct CUstream_st defaults[2] = {{.next = &defaults[1]}};
-static nv_stream streams = defaults;
+static nv_stream streams;
 
-static nv_stream stream_named(nv_stream handle) {
-    uintptr_t number = (uintptr_t)handle;
-    if (number == 1 || number == 2)
-        return &defaults[number - 1];
-    REQUIRE(object_is_current(handle, OBJECT_STREAM));
-    return handle;
+/* jitfuse never uses a default stream. */
+static nv_stream checked(nv_stream stream) {
+    REQUIRE(object_is_current(stream, OBJECT_STREAM));
+    return stream;
 }
 
 static step *step_at(nv_stream stream, size_t index) {
@@ -84,7 +80,7 @@ static nv_status reach(point goal) {
 
 void stream_queue(nv_stream stream, void (*work)(void *arguments), const void *arguments,
                   size_t size, const void *used) {
-    add_step(stream_named(stream),
+    add_step(checked(stream),
              (step){work, memcpy(obtain(size), arguments, size), .used = used});
 }
 
@@ -113,14 +109,13 @@ nv_status cuStreamDestroy(nv_stream stream) {
 
 nv_status cuStreamSynchronize(nv_stream stream) {
     BEGIN(NEEDS_CONTEXT);
-    stream = stream_named(stream);
-    return reach((point){stream, stream->count});
+    return reach((point){stream, checked(stream)->count});
 }
 
 nv_status cuStreamWaitEvent(nv_stream stream, nv_event event, unsigned flags) {
     BEGIN(NEEDS_CONTEXT);
     REQUIRE(object_is(event, OBJECT_EVENT) && flags == 0);
-    add_step(stream_named(stream), (step){.awaited = event->recorded});
+    add_step(checked(stream), (step){.awaited = event->recorded});
     return 0;
 }
 
@@ -145,7 +140,6 @@ nv_status cuEventRecord(nv_event event, nv_stream stream) {
     BEGIN(NEEDS_CONTEXT);
     REQUIRE(object_is_current(event, OBJECT_EVENT));
     stream_queue(stream, stamp, &event, sizeof(nv_event), NULL);
-    stream = stream_named(stream);
     *event = (struct CUevent_st){.recorded = {stream, stream->count}};
     return 0;
 }
