@@ -6,8 +6,6 @@
 #include "device/cuda/nvidia.h"
 #include "device/driver.h"
 
-#include <signal.h>
-
 enum {
     /* Major versions of CUDA. */
     OLDEST_CUDA = 12,
@@ -46,10 +44,6 @@ jf_status load_driver(driver_calls *calls);
 jf_status load_nvrtc(int newest, nvrtc_calls *calls);
 jf_status load_cublas(int newest, cublas_calls *calls);
 jf_status load_cudnn(cudnn_calls *calls);
-
-/* Threads that a library starts inherit the mask, and so take none of the host's signals. */
-sigset_t block_signals(void);
-void restore_signals(const sigset_t *saved);
 
 /* compiler.c */
 

@@ -81,9 +81,7 @@ static bool enter_when_idle(const card *c) {
 
 static jf_status start_driver(void) {
     TRY(load_driver(&cuda));
-    sigset_t saved = block_signals();
     nv_status result = cuda.cuInit(0);
-    restore_signals(&saved);
     if (result == NV_CUDA_ERROR_STUB_LIBRARY)
         return fail(JF_ERROR_DEVICE, "NVIDIA's driver is not installed: libcuda.so.1 is a stub");
     if (result == NV_CUDA_ERROR_NO_DEVICE)
@@ -168,9 +166,7 @@ static jf_status open_card(int index, void **context, device_facts *facts) {
     card *c = calloc(1, sizeof *c);
     if (!c)
         return fail_memory();
-    sigset_t saved = block_signals();
     jf_status status = prepare_card(c, index, facts);
-    restore_signals(&saved);
     if (status == JF_OK)
         *context = c;
     else

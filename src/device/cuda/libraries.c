@@ -3,7 +3,6 @@
 #include "device/cuda/card.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,24 +14,6 @@ typedef struct library_kind {
     const char *wheel;          /* its own folder among NVIDIA's wheels */
     const char *const *symbols; /* in the order of its table of calls, and then NULL */
 } library_kind;
-
-sigset_t block_signals(void) {
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    return saved;
-}
-
-void restore_signals(const sigset_t *saved) {
-    pthread_sigmask(SIG_SETMASK, saved, NULL);
-}
-
-static void *open_file(const char *path) {
-    sigset_t saved = block_signals();
-    void *handle = dlopen(path, RTLD_NOW);
-    restore_signals(&saved);
-    return handle;
-}
 
 /* `name` in the folder of the library that holds `address`. */
 static bool path_beside(const void *address, const char *name, char path[PATH_MAX]) {
@@ -51,7 +32,7 @@ static void *open_under(const char *root, const library_kind *kind, const char *
         char path[PATH_MAX];
         if (snprintf(path, sizeof path, "%s/%s/%s/%s", root, folders[i][0], folders[i][1], file) <
             PATH_MAX)
-            handle = open_file(path);
+            handle = dlopen(path, RTLD_NOW);
     }
     return handle;
 }
@@ -76,7 +57,7 @@ static jf_status load(const library_kind *kind, int newest, int oldest, void *ca
     for (int version = newest; version >= oldest; version--) {
         char file[32];
         snprintf(file, sizeof file, "%s.so.%d", kind->stem, version);
-        void *handle = open_file(file);
+        void *handle = dlopen(file, RTLD_NOW);
         if (!handle && version == newest)
             snprintf(cause, sizeof cause, "%s", dlerror());
         for (size_t i = 0; !handle && i < sizeof roots / sizeof *roots; i++)
@@ -92,7 +73,7 @@ static jf_status load(const library_kind *kind, int newest, int oldest, void *ca
 
 jf_status load_driver(driver_calls *calls) {
     static const char *const symbols[] = {DRIVER_CALLS(SYMBOL) NULL};
-    void *handle = open_file("libcuda.so.1");
+    void *handle = dlopen("libcuda.so.1", RTLD_NOW);
     if (!handle)
         return fail(JF_ERROR_DEVICE, "NVIDIA's driver is not installed (%s)", dlerror());
     return bind_calls(handle, &(library_kind){"NVIDIA's driver", .symbols = symbols}, calls);
@@ -109,7 +90,7 @@ jf_status load_nvrtc(int newest, nvrtc_calls *calls) {
     calls->nvrtcVersion(&major, &minor);
     snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", major, minor);
     if (path_beside((const void *)calls->nvrtcVersion, file, path))
-        open_file(path);
+        dlopen(path, RTLD_NOW);
     return JF_OK;
 }
 
