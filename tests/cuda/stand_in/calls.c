@@ -174,6 +174,13 @@ nv_status cuDriverGetVersion(int *version) {
     return 0;
 }
 
+/* NVRTC asks any driver that it finds for its cache of compiled code. */
+nv_status cuGetExportTable(const void **table, const void *identity) {
+    (void)identity;
+    *table = NULL;
+    return NV_CUDA_ERROR_NOT_SUPPORTED;
+}
+
 #define NAME(name, value)                                                                          \
     if (status == (nv_status)(value) && strncmp(#name, "CUDA_ERROR", 10) == 0)                     \
         *text = #name;
