@@ -1,5 +1,8 @@
 /* Trains a small convolutional network on Fashion-MNIST.
  *
+ * Under mpirun it is data-parallel: every rank has the whole model and takes its part of each
+ * batch, and the ranks average their gradients. Started in any other way it is one rank alone.
+ *
  * The data set is by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research:
  * https://github.com/zalandoresearch/fashion-mnist */
 #include "idx.h"
@@ -24,7 +27,7 @@ static const double PEAK_RATE = 3e-3;
 
 typedef struct options {
     int64_t steps, batch, seed;
-    const char *folder, *weights;
+    const char *folder, *weights, *losses;
 } options;
 
 typedef struct model {
@@ -82,16 +85,19 @@ static model new_model(jf_random_key *key) {
 
 /* The forward pass, its gradient and the update are one graph, which jf_adamw evaluates. */
 static bool train_step(const model *net, jf_var images, jf_var labels, double rate, float *loss) {
-    jf_var watched[PARAMETERS], gradients[PARAMETERS];
+    jf_var watched[PARAMETERS], gradients[PARAMETERS + 1]; /* and then the loss */
     for (int k = 0; k < PARAMETERS; k++)
         watched[k] = jf_watch(net->parameters[k]);
-    jf_var mean = jf_cross_entropy(logits(watched, images), labels, JF_ABSENT, -1, JF_LOSS_MEAN);
-    if (jf_grad(mean, PARAMETERS, watched, gradients) != JF_OK)
+    jf_var *mean = &gradients[PARAMETERS];
+    *mean = jf_cross_entropy(logits(watched, images), labels, JF_ABSENT, -1, JF_LOSS_MEAN);
+    if (jf_grad(*mean, PARAMETERS, watched, gradients) != JF_OK)
         return false;
 
     /* Nothing then keeps the old weights, or an activation once it has been used. */
     for (int k = 0; k < PARAMETERS; k++)
         jf_release(watched[k]);
+    if (jf_all_reduce_together(PARAMETERS + 1, gradients, "mean", gradients) != JF_OK)
+        return false;
     const jf_update update = {
         .size = sizeof update,
         .count = PARAMETERS,
@@ -100,10 +106,10 @@ static bool train_step(const model *net, jf_var images, jf_var labels, double ra
         .rate = jf_real(rate),
         .weight_decay = 1e-2,
         .result_count = 1,
-        .results = &mean,
+        .results = mean,
     };
     return jf_adamw(&update, net->means, net->squares, net->steps, 0.9, 0.999, 1e-8) == JF_OK &&
-           jf_read(mean, loss, sizeof *loss) == JF_OK;
+           jf_read(*mean, loss, sizeof *loss) == JF_OK;
 }
 
 /* ---- Training and testing ---- */
@@ -119,7 +125,9 @@ static usage usage_now(void) {
     return (usage){now.compiles, (double)now.bytes_live / 1e6, status_megabytes("VmRSS")};
 }
 
-static bool train(const model *net, data_set set, const options *given, jf_random_key key) {
+static bool train(const model *net, data_set set, const options *given, jf_random_key key,
+                  FILE *losses) {
+    const int64_t share = given->batch / jf_rank_count(), first = jf_rank() * share;
     progress shown = progress_begin(given->steps);
     usage early = usage_now();
     bool succeeded = true;
@@ -127,6 +135,7 @@ static bool train(const model *net, data_set set, const options *given, jf_rando
         jf_scope scope = jf_scope_begin();
         jf_var picks = jf_random_integers(key, jf_int(0), jf_int(jf_size(set.labels) - 1), JF_INT64,
                                           JF_LIST(given->batch));
+        picks = jf_slice(picks, 0, first, first + share, 1);
 
         /* The rate rises over the first tenth of the run, and then falls to nothing. */
         double done = ((double)step + 0.5) / (double)given->steps;
@@ -137,6 +146,8 @@ static bool train(const model *net, data_set set, const options *given, jf_rando
         jf_scope_end(scope);
         if (succeeded)
             progress_step(&shown, loss);
+        if (succeeded && losses)
+            fprintf(losses, "%.9g\n", loss);
         if (step < FIRST_STEPS)
             early = usage_now();
     }
@@ -155,7 +166,9 @@ static bool train(const model *net, data_set set, const options *given, jf_rando
 
 static bool test(const model *net, data_set set) {
     int64_t count = jf_size(set.labels), correct = 0;
-    for (int64_t at = 0, found; at < count; at += TEST_BATCH, correct += found) {
+    const int64_t first = (int64_t)jf_rank() * TEST_BATCH,
+                  round = (int64_t)jf_rank_count() * TEST_BATCH;
+    for (int64_t at = first, found; at < count; at += round, correct += found) {
         jf_scope scope = jf_scope_begin();
         jf_var scores = logits(net->parameters, jf_slice(set.images, 0, at, at + TEST_BATCH, 1));
         jf_var right = jf_equal(jf_argmax(scores, JF_LIST(1), false),
@@ -165,6 +178,8 @@ static bool test(const model *net, data_set set) {
         if (status != JF_OK)
             return false;
     }
+    if (jf_read(jf_all_reduce(jf_int(correct), "sum"), &correct, sizeof correct) != JF_OK)
+        return false;
     printf("accuracy:     %.2f%% of %" PRId64 " test images\n",
            100.0 * (double)correct / (double)count, count);
     return true;
@@ -179,21 +194,51 @@ static bool save(const model *net, const char *path) {
     return true;
 }
 
-static bool run(const options *given) {
+static bool run(const options *given, FILE *losses) {
     data_set training, testing;
     if (!idx_load_set(given->folder, "train", &training) ||
         !idx_load_set(given->folder, "t10k", &testing))
         return false;
     puts("Fashion-MNIST (Zalando Research), by a convolutional network");
+    if (jf_rank_count() > 1)
+        printf("ranks:        %d, with %" PRId64 " images of each batch\n", jf_rank_count(),
+               given->batch / jf_rank_count());
+
+    /* With one key, all ranks draw the same weights and the same batches. */
     jf_random_key key = {.seed = (uint64_t)given->seed};
     model net = new_model(&key);
-    bool succeeded = train(&net, training, given, key) && test(&net, testing) &&
+    bool succeeded = train(&net, training, given, key, losses) && test(&net, testing) &&
                      (!given->weights || save(&net, given->weights));
     if (!succeeded)
         fprintf(stderr, "%s\n", jf_last_error());
     for (int k = 0; k < PARAMETERS; k++)
         jf_release(net.parameters[k]);
     return succeeded;
+}
+
+/* Only rank 0 prints and writes files. */
+static bool run_as_rank(options given) {
+    if (jf_rank() < 0) {
+        fprintf(stderr, "%s\n", jf_last_error());
+        return false;
+    }
+    if (given.batch % jf_rank_count()) {
+        fprintf(stderr, "%d ranks cannot share a batch of %" PRId64 " equally\n", jf_rank_count(),
+                given.batch);
+        return false;
+    }
+    if (jf_rank() > 0) {
+        given.weights = NULL;
+        return freopen("/dev/null", "w", stdout) && run(&given, NULL);
+    }
+    if (!given.losses)
+        return run(&given, NULL);
+    FILE *losses = fopen(given.losses, "w");
+    bool succeeded = losses && run(&given, losses);
+    if (losses && fclose(losses) == 0)
+        return succeeded;
+    perror(given.losses);
+    return false;
 }
 
 /* ---- The command line ---- */
@@ -210,15 +255,15 @@ static bool read_number(int64_t least, int64_t *number) {
 
 static bool read_options(int argc, char **argv, options *given) {
     static const struct option known[] = {
-        {"steps", required_argument, NULL, 'n'},
-        {"batch", required_argument, NULL, 'b'},
-        {"seed", required_argument, NULL, 's'},
-        {"save", required_argument, NULL, 'w'},
-        {0},
+        {"steps", required_argument, NULL, 'n'},  {"batch", required_argument, NULL, 'b'},
+        {"seed", required_argument, NULL, 's'},   {"save", required_argument, NULL, 'w'},
+        {"losses", required_argument, NULL, 'l'}, {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         if (letter == 'w')
             given->weights = optarg;
+        else if (letter == 'l')
+            given->losses = optarg;
         else if (!(letter == 'n' && read_number(1, &given->steps)) &&
                  !(letter == 'b' && read_number(1, &given->batch)) &&
                  !(letter == 's' && read_number(0, &given->seed)))
@@ -232,14 +277,16 @@ int main(int argc, char **argv) {
     options given = {.steps = 3000, .batch = 64};
     if (!read_options(argc, argv, &given)) {
         fprintf(stderr,
-                "usage: %s [--steps 3000] [--batch 64] [--seed 0] [--save FILE] FOLDER\n"
-                "FOLDER holds Fashion-MNIST's four IDX files. FILE gets the weights, as "
-                "safetensors.\n",
+                "usage: %s [--steps 3000] [--batch 64] [--seed 0] [--save FILE] [--losses FILE] "
+                "FOLDER\n"
+                "FOLDER holds Fashion-MNIST's four IDX files. --save writes the weights, as "
+                "safetensors,\nand --losses a line for each step. Under mpirun the ranks share "
+                "each batch.\n",
                 argv[0]);
         return 2;
     }
     jf_scope scope = jf_scope_begin();
-    bool succeeded = run(&given);
+    bool succeeded = run_as_rank(given);
     jf_scope_end(scope);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
