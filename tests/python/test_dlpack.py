@@ -129,14 +129,14 @@ def test_a_capsule_is_used_once():
             jf.from_dlpack(spent)
 
 
-@pytest.mark.parametrize(("offset", "cause"), [(0, "DLPack 2"), (40, "device of type 2")])
+@pytest.mark.parametrize(("offset", "cause"), [(0, "DLPack 7"), (40, "device of type 7")])
 def test_a_refused_tensor_is_given_back(offset, cause):
     host = np.arange(3)
     alive, holder = weakref.ref(host), Holder(host.__dlpack__(max_version=(1, 0)))
     del host
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     contents = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
-    ctypes.c_int32.from_address(contents(holder.capsule, b"dltensor_versioned") + offset).value = 2
+    ctypes.c_int32.from_address(contents(holder.capsule, b"dltensor_versioned") + offset).value = 7
     with pytest.raises(BufferError, match=cause):
         jf.from_dlpack(holder)
     assert alive() is None
