@@ -3,8 +3,6 @@
 #include "api/compose.h"
 #include "device/cuda/streams.h"
 
-#pragma weak cuda_work_stream
-
 JF_API const bool *jf_python_devices_in_use(void);
 JF_API const char *jf_python_device_for_new_arrays(void);
 JF_API jf_status jf_python_cuda_stream(int index, intptr_t *stream);

@@ -18,7 +18,7 @@ import jitfuse as jf
 
 from . import _library as c
 from ._array import Array, own, store
-from ._devices import first_among, on
+from ._devices import current, first_among, on
 from ._exchange import check_target, is_numpy_array, kernel_memory
 from ._nests import Value, Watch, in_order_of, is_array, items_of, mapped, outline_of
 from ._tracing import WRITTEN_AFTER_READING, Trace, TracedFloat, state
@@ -112,6 +112,8 @@ class Plan:
             and len(positional) == len(leaves) == len(self._sources)
             and all(map(operator.is_, positional, leaves))
             and all(type(leaf) is float or getattr(leaf, "ndim", 0) for leaf in leaves)
+            # Otherwise a NumPy array in an Array's place would go to the wrong device.
+            and all(leaf.device == current() for leaf in leaves if type(leaf) is Array)
             and places == [*range(len(leaves), len(leaves) + len(self._forms))]
         )
 

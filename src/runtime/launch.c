@@ -29,7 +29,6 @@ typedef struct launching {
     stage_run run; /* stage by stage */
 } launching;
 
-#pragma weak fused_launch
 #pragma weak code_launch
 
 static atomic_ullong launches;

@@ -25,8 +25,6 @@ enum {
     FRUGAL_BYTES = 128 << 10,
 };
 
-#pragma weak fused_prepare
-
 typedef struct ready_step {
     group g; /* with scalars of its own */
     kernel_lease lease;
