@@ -138,7 +138,7 @@ jf_status library_for(const product *whole, const library **chosen) {
         return fail(JF_ERROR_VALUE,
                     "matmul: JITFUSE_MATMUL is %s, but no such library (%s, for one) can be loaded",
                     wanted->name, wanted->files[0]);
-    if (wanted->gemms[whole->dtype] &&
+    if (wanted->gemms[whole->dtype] && whole->c_step / dtypes[whole->dtype].size <= INT_MAX &&
         operand_for(&whole->a, whole->rows, whole->depth, whole->dtype).leading &&
         operand_for(&whole->b, whole->depth, whole->columns, whole->dtype).leading)
         *chosen = wanted;
@@ -156,28 +156,28 @@ static bool call_onednn(const product *p, operand a, operand b, int c_leading) {
         onednn.set_threads(1);
     int status = ((onednn_gemm *)onednn.gemms[JF_FLOAT32])(
         a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', p->rows, p->columns, p->depth, 1,
-        p->a.data, a.leading, p->b.data, b.leading, 0, p->c, c_leading);
+        p->a.data, a.leading, p->b.data, b.leading, p->adds, p->c, c_leading);
     if (threads > 1)
         onednn.set_threads(threads);
     return status == 0;
 }
 
 static void call_cblas(const product *p, operand a, operand b, int c_leading) {
-#define CALL(type, one, zero)                                                                      \
+#define CALL(type, one, kept)                                                                      \
     ((type *)cblas.gemms[p->dtype])(                                                               \
         CBLAS_ROW_MAJOR, a.transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN,                            \
         b.transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN, (int)p->rows, (int)p->columns,              \
-        (int)p->depth, one, p->a.data, a.leading, p->b.data, b.leading, zero, p->c, c_leading)
-    static const float float_one[2] = {1, 0}, float_zero[2];
-    static const double double_one[2] = {1, 0}, double_zero[2];
+        (int)p->depth, one, p->a.data, a.leading, p->b.data, b.leading, kept, p->c, c_leading)
+    const float float_one[2] = {1, 0}, float_kept[2] = {p->adds, 0};
+    const double double_one[2] = {1, 0}, double_kept[2] = {p->adds, 0};
     if (p->dtype == JF_FLOAT32)
-        CALL(cblas_float_gemm, 1, 0);
+        CALL(cblas_float_gemm, 1, p->adds);
     else if (p->dtype == JF_FLOAT64)
-        CALL(cblas_double_gemm, 1, 0);
+        CALL(cblas_double_gemm, 1, p->adds);
     else if (p->dtype == JF_COMPLEX64)
-        CALL(cblas_complex_gemm, float_one, float_zero);
+        CALL(cblas_complex_gemm, float_one, float_kept);
     else
-        CALL(cblas_complex_gemm, double_one, double_zero);
+        CALL(cblas_complex_gemm, double_one, double_kept);
 #undef CALL
 }
 

@@ -5,14 +5,29 @@
 #include "graph/routine.h"
 #include "products/kernels.h"
 
-/* c = a b. No extent is 0. The elements are floats or integers of 32 or 64 bits, or complex. */
+/* c = a b, or c += a b. No extent is 0. The elements are floats or integers of 32 or 64 bits, or complex. */
 typedef struct product {
     jf_dtype dtype;
     int64_t rows, columns, depth;
     matrix a, b;
     char *c; /* its rows are dense */
     int64_t c_step;
+    bool adds;
 } product;
+
+typedef struct stack_axis {
+    int64_t extent, a_step, b_step;
+} stack_axis;
+
+/* The results lie one after another, and so do the slices' stacks of them. Slices are only ever
+ * added up, so the depth may be shared among them in any way. */
+typedef struct product_stack {
+    product first;
+    int rank;
+    stack_axis axes[JF_MAX_DIMS]; /* innermost first */
+    int64_t count, slices;
+    int absorbing;
+} product_stack;
 
 /* routine.c */
 
@@ -29,6 +44,12 @@ enum {
     PRODUCT_ABSORBING,
     PRODUCT_ARGUMENT_COUNT
 };
+
+/* What a call of the routine computes. */
+void describe_stack(product_stack *stack, const routine_array *arrays, const int64_t *arguments);
+
+/* One product in the host's memory, shared among the pool's threads. */
+jf_status host_multiply(const product *whole);
 
 /* gradient.c */
 

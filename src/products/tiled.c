@@ -59,7 +59,7 @@ static matrix matrix_of(const tiling *plan, const product *p) {
 }
 
 static bool plan_vector(tiling *plan, const product *whole, bool wide) {
-    if ((whole->rows > 1 && whole->columns > 1) || dtype_is_integer(whole->dtype))
+    if ((whole->rows > 1 && whole->c_step != plan->item) || dtype_is_integer(whole->dtype))
         return false;
     plan->vector_is_a = whole->columns > 1;
     matrix lines = matrix_of(plan, whole);
@@ -156,7 +156,7 @@ static void multiply_vector(const tiling *plan, const product *part, char *scrat
     vector_product block = {.line_step = plan->by_rows ? lines.row_step : lines.column_step};
     for (int64_t k = 0; k < part->depth; k += plan->block_depth) {
         block.depth = lesser(part->depth - k, plan->block_depth);
-        block.adds = k > 0;
+        block.adds = part->adds || k > 0;
         block.vector = x.data + k * x.column_step;
         if (x.column_step != plan->item) {
             plan->pack(&(panels){scratch, 0, plan->kernels->tile_bytes},
@@ -185,7 +185,7 @@ void tiled_multiply(const tiling *plan, const product *part, char *scratch) {
             block.depth = lesser(part->depth - k, plan->block_depth);
             block.a.data = part->a.data + k * part->a.column_step;
             block.b.data = part->b.data + k * part->b.row_step + column * part->b.column_step;
-            multiply_block(plan, &block, k > 0, scratch);
+            multiply_block(plan, &block, part->adds || k > 0, scratch);
         }
     }
 }
