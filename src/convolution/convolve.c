@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "convolution/correlation.h"
+#include "device/linear/linear.h"
 #include "products/contract.h"
 
 enum {
@@ -47,40 +48,67 @@ static correlation correlation_of(const routine_array *in, const routine_array *
     return c;
 }
 
-static jf_status run_out(const routine_array *arrays, const int64_t *arguments) {
-    correlation c = correlation_of(&arrays[0], &arrays[1], &arrays[2], arguments);
-    TRY(compute_out(&c));
-    absorb_zeros(&c, SIDE_OUTPUTS, (int)geometry_from(arguments).absorbing, 1);
+static jf_status compute(device_id device, const correlation *c, const int64_t *arguments,
+                         side result, int64_t slices) {
+    const geometry g = geometry_from(arguments);
+    if (device)
+        return device_correlate(device, c, &g, result, slices);
+    TRY(result == SIDE_OUTPUTS  ? compute_out(c)
+        : result == SIDE_INPUTS ? compute_in(c)
+                                : compute_weights(c, slices));
+    absorb_zeros(c, result, (int)g.absorbing, slices);
     return JF_OK;
+}
+
+static jf_status out_on(device_id device, const routine_array *arrays, const int64_t *arguments) {
+    correlation c = correlation_of(&arrays[0], &arrays[1], &arrays[2], arguments);
+    return compute(device, &c, arguments, SIDE_OUTPUTS, 1);
+}
+
+static jf_status biased_out_on(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    correlation c = correlation_of(&arrays[0], &arrays[1], &arrays[3], arguments);
+    c.bias = arrays[2].data;
+    return compute(device, &c, arguments, SIDE_OUTPUTS, 1);
+}
+
+static jf_status in_on(device_id device, const routine_array *arrays, const int64_t *arguments) {
+    correlation c = correlation_of(&arrays[2], &arrays[0], &arrays[1], arguments);
+    return compute(device, &c, arguments, SIDE_INPUTS, 1);
+}
+
+static jf_status weights_on(device_id device, const routine_array *arrays,
+                            const int64_t *arguments) {
+    correlation c = correlation_of(&arrays[0], &arrays[2], &arrays[1], arguments);
+    return compute(device, &c, arguments, SIDE_TAPS, arrays[2].shape[0]);
+}
+
+static jf_status run_out(const routine_array *arrays, const int64_t *arguments) {
+    return out_on(ON_CPU, arrays, arguments);
 }
 
 static jf_status run_biased_out(const routine_array *arrays, const int64_t *arguments) {
-    correlation c = correlation_of(&arrays[0], &arrays[1], &arrays[3], arguments);
-    c.bias = arrays[2].data;
-    return compute_out(&c);
+    return biased_out_on(ON_CPU, arrays, arguments);
 }
 
 static jf_status run_in(const routine_array *arrays, const int64_t *arguments) {
-    correlation c = correlation_of(&arrays[2], &arrays[0], &arrays[1], arguments);
-    TRY(compute_in(&c));
-    absorb_zeros(&c, SIDE_INPUTS, (int)geometry_from(arguments).absorbing, 1);
-    return JF_OK;
+    return in_on(ON_CPU, arrays, arguments);
 }
 
 static jf_status run_weights(const routine_array *arrays, const int64_t *arguments) {
-    correlation c = correlation_of(&arrays[0], &arrays[2], &arrays[1], arguments);
-    TRY(compute_weights(&c, arrays[2].shape[0]));
-    absorb_zeros(&c, SIDE_TAPS, (int)geometry_from(arguments).absorbing, arrays[2].shape[0]);
-    return JF_OK;
+    return weights_on(ON_CPU, arrays, arguments);
 }
 
 static routine_gradient out_gradient, in_gradient, weights_gradient;
 
-static const routine out_routine = {"conv", run_out, .gradient = out_gradient};
-static const routine biased_routine = {"conv", run_biased_out, .gradient = out_gradient};
-static const routine in_routine = {"conv_input_gradient", run_in, .gradient = in_gradient};
+static const routine out_routine = {"conv", run_out, .gradient = out_gradient,
+                                    .run_on_device = out_on};
+static const routine biased_routine = {"conv", run_biased_out, .gradient = out_gradient,
+                                       .run_on_device = biased_out_on};
+static const routine in_routine = {"conv_input_gradient", run_in, .gradient = in_gradient,
+                                   .run_on_device = in_on};
 static const routine weights_routine = {"conv_weights_gradient", run_weights,
-                                        .gradient = weights_gradient};
+                                        .gradient = weights_gradient, .run_on_device = weights_on};
 
 jf_var correlate(const geometry *g, jf_var x, jf_var weights, jf_var bias) {
     int64_t shape[1 + WINDOW_AXES];

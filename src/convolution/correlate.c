@@ -273,9 +273,10 @@ jf_status compute_out(const correlation *given) {
 
 /* The inputs that lie a stride apart meet the same taps, so their gradient is a convolution of the
  * outputs' with those taps reversed. This narrows `back` to each such set along axis `a`. */
-static jf_status compute_phases(const correlation *c, correlation back, int a) {
+static jf_status visit_from(const correlation *c, correlation back, int a, phase_visitor *visit,
+                            void *context) {
     if (a == WINDOW_AXES)
-        return compute_out(&back);
+        return visit(&back, context);
     const window_axis *axis = &c->axes[a];
     int64_t common = common_divisor(axis->stride, axis->dilation), period = axis->stride / common;
     for (int64_t tap = 0; tap < lesser(period, axis->taps); tap++) {
@@ -292,18 +293,12 @@ static jf_status compute_phases(const correlation *c, correlation back, int a) {
         phase.out.steps[a] *= outputs > 1 ? axis->stride : 1;
         phase.weights.data += (tap + (taps - 1) * period) * c->weights.steps[a];
         phase.weights.steps[a] *= taps > 1 ? -period : 1;
-        TRY(compute_phases(c, phase, a + 1));
+        TRY(visit_from(c, phase, a + 1, visit, context));
     }
     return JF_OK;
 }
 
-jf_status compute_in(const correlation *c) {
-    bool has_gaps = false;
-    for (int a = 1; a < WINDOW_AXES; a++)
-        has_gaps |= c->axes[a].taps < c->axes[a].stride ||
-                    common_divisor(c->axes[a].stride, c->axes[a].dilation) > 1;
-    if (has_gaps)
-        memset(c->in.data, 0, c->axes[0].inputs * c->in.steps[0]);
+jf_status visit_phases(const correlation *c, phase_visitor *visit, void *context) {
     correlation back = *c;
     back.channels = c->filters;
     back.filters = c->channels;
@@ -311,5 +306,24 @@ jf_status compute_in(const correlation *c) {
     back.out = c->in;
     back.weights.channel_step = c->weights.steps[0];
     back.weights.steps[0] = c->weights.channel_step;
-    return compute_phases(c, back, 1);
+    return visit_from(c, back, 1, visit, context);
+}
+
+bool phases_have_gaps(const correlation *c) {
+    for (int a = 1; a < WINDOW_AXES; a++)
+        if (c->axes[a].taps < c->axes[a].stride ||
+            common_divisor(c->axes[a].stride, c->axes[a].dilation) > 1)
+            return true;
+    return false;
+}
+
+static jf_status compute_phase(const correlation *phase, void *context) {
+    (void)context;
+    return compute_out(phase);
+}
+
+jf_status compute_in(const correlation *c) {
+    if (phases_have_gaps(c))
+        memset(c->in.data, 0, c->axes[0].inputs * c->in.steps[0]);
+    return visit_phases(c, compute_phase, NULL);
 }

@@ -41,6 +41,12 @@ jf_status compute_out(const correlation *given);
 /* The gradient by `in`, which is dense, from `out` and `weights`. */
 jf_status compute_in(const correlation *c);
 
+/* That gradient is a convolution for each phase of the strides. Where the phases have gaps, it is
+ * 0. */
+typedef jf_status phase_visitor(const correlation *phase, void *context);
+jf_status visit_phases(const correlation *c, phase_visitor *visit, void *context);
+bool phases_have_gaps(const correlation *c);
+
 /* weights.c */
 
 /* The gradient by `weights`, from `in` and `out`. All are dense. It is left in parts, one after

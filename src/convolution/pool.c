@@ -5,6 +5,8 @@
 #include "api/boundary.h"
 #include "base/numbers.h"
 #include "convolution/correlation.h"
+#include "device/device.h"
+#include "device/linear/linear.h"
 #include "graph/tape.h"
 #include "products/contract.h"
 #include "runtime/schedule.h"
@@ -57,6 +59,13 @@ static jf_status run_maxima(const routine_array *arrays, const int64_t *argument
     return run_job(&work, &g, elements);
 }
 
+static jf_status maxima_on(device_id device, const routine_array *arrays,
+                           const int64_t *arguments) {
+    const geometry g = geometry_from(arguments);
+    const pooling pool = {.in = arrays[0].data, .out = arrays[1].data, .winners = arrays[2].data};
+    return device_pool(device, arrays[0].dtype, &pool, &g, SIDE_OUTPUTS);
+}
+
 static jf_status run_spread(const routine_array *arrays, const int64_t *arguments) {
     const geometry g = geometry_from(arguments);
     job work = {
@@ -65,6 +74,13 @@ static jf_status run_spread(const routine_array *arrays, const int64_t *argument
         .count = g.axes[0].outputs,
     };
     return run_job(&work, &g, (double)(plane_size(&g, SIDE_INPUTS) + plane_size(&g, SIDE_OUTPUTS)));
+}
+
+static jf_status spread_on(device_id device, const routine_array *arrays,
+                           const int64_t *arguments) {
+    const geometry g = geometry_from(arguments);
+    const pooling pool = {.in = arrays[2].data, .out = arrays[0].data, .winners = arrays[1].data};
+    return device_pool(device, arrays[0].dtype, &pool, &g, SIDE_INPUTS);
 }
 
 static jf_status spread_gradient(const routine_backward *given, jf_var *results) {
@@ -78,10 +94,11 @@ static jf_status spread_gradient(const routine_backward *given, jf_var *results)
     return JF_OK;
 }
 
-static const routine spread_routine = {"max_pool_gradient", run_spread,
-                                       .gradient = spread_gradient};
+static const routine spread_routine = {"max_pool_gradient", run_spread, .gradient = spread_gradient,
+                                       .run_on_device = spread_on};
 
-static const routine maxima_routine = {.name = "max_pool", .run = run_maxima};
+static const routine maxima_routine = {
+    .name = "max_pool", .run = run_maxima, .run_on_device = maxima_on};
 
 static void copy_part(const pooling *pool, long first, long end) {
     memcpy(pool->out + first, pool->in + first, end - first);
@@ -98,6 +115,13 @@ static jf_status run_link(const routine_array *arrays, const int64_t *arguments)
     return run_job(&work, &g, 1 / (double)item);
 }
 
+static jf_status link_on(device_id device, const routine_array *arrays, const int64_t *arguments) {
+    const geometry g = geometry_from(arguments);
+    return device_copy(device, arrays[3].data, arrays[1].data,
+                       g.axes[0].outputs * plane_size(&g, SIDE_OUTPUTS) *
+                           dtypes[arrays[0].dtype].size);
+}
+
 static jf_status link_gradient(const routine_backward *given, jf_var *results) {
     const geometry g = geometry_from(given->arguments);
     int64_t shape[1 + WINDOW_AXES];
@@ -110,7 +134,8 @@ static jf_status link_gradient(const routine_backward *given, jf_var *results) {
 
 /* Takes an array, its maxima and their winners, and copies the maxima. The tape keeps a routine's
  * inputs but not a spare output, so this is what brings the winners to the gradient. */
-static const routine link_routine = {"max_pool_link", run_link, .gradient = link_gradient};
+static const routine link_routine = {"max_pool_link", run_link, .gradient = link_gradient,
+                                     .run_on_device = link_on};
 
 static bool is_taped(jf_var x) {
     enter();

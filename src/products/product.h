@@ -5,7 +5,8 @@
 #include "graph/routine.h"
 #include "products/kernels.h"
 
-/* c = a b, or c += a b. No extent is 0. The elements are floats or integers of 32 or 64 bits, or complex. */
+/* c = a b, or c += a b. No extent is 0. The elements are floats or integers of 32 or 64 bits, or
+ * complex. */
 typedef struct product {
     jf_dtype dtype;
     int64_t rows, columns, depth;

@@ -2,6 +2,7 @@
  * whole matrices if there are many, and otherwise rectangles of each result. */
 #include "base/error.h"
 #include "base/numbers.h"
+#include "device/linear/linear.h"
 #include "graph/dtype.h"
 #include "products/product.h"
 #include "runtime/memory.h"
@@ -71,7 +72,7 @@ void describe_stack(product_stack *stack, const routine_array *arrays, const int
     stack->absorbing = (int)arguments[PRODUCT_ABSORBING];
     for (int from_end = 3; from_end <= c->rank - (stack->slices > 1); from_end++)
         add_axis(stack, (stack_axis){c->shape[c->rank - from_end], step_of(a, from_end),
-                                    step_of(b, from_end)});
+                                     step_of(b, from_end)});
 }
 
 static double cost_of(const job *work, int64_t rows, int64_t columns) {
@@ -109,7 +110,8 @@ static void cut_result(job *work, int64_t parts, int threads) {
 /* Gives the count of threads. Spare tasks let the others make up for a thread that is held up.
  * A library gets none, since it packs both operands anew for each. */
 static int cut_job(job *work) {
-    double cost = (double)work->stack.count * cost_of(work, work->stack.first.rows, work->stack.first.columns);
+    double cost = (double)work->stack.count *
+                  cost_of(work, work->stack.first.rows, work->stack.first.columns);
     bool alone = work->library && library_is_threaded(work->library);
     int threads = alone ? 1 : schedule_threads(cost / WORK_UNIT);
     int64_t each = 1, most = work->library ? 1 : TASKS_PER_THREAD;
@@ -198,4 +200,5 @@ static jf_status run_matmul(const routine_array *arrays, const int64_t *argument
     return run_job(&work);
 }
 
-const routine matmul_routine = {"matmul", run_matmul, .strided = true, .gradient = matmul_gradient};
+const routine matmul_routine = {"matmul", run_matmul, .strided = true, .gradient = matmul_gradient,
+                                .run_on_device = device_matmul};
