@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "convolution/correlation.h"
+#include "runtime/interrupt.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
 
@@ -142,6 +143,8 @@ void absorb_zeros(const correlation *c, side result, int absorbing, int64_t slic
         bool spoilt = false;
         for (int64_t slice = 0; slice < slices; slice++)
             spoilt |= isnan(load(c, target->data + slice * bytes + at));
+        if (spoilt && interrupt_poll())
+            return;
         for (int64_t slice = 0; slice < slices && spoilt; slice++)
             store(c, target->data + slice * bytes + at, slice ? 0 : sum_again(&e, at / c->item));
     }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "convolution/correlation.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -183,6 +184,8 @@ static void scatter_results(const correlation *c, const block *part, int64_t fil
 }
 
 static void run_task(void *context, int64_t task, int thread) {
+    if (interrupt_poll())
+        return;
     const job *work = context;
     const correlation *c = &work->c;
     int64_t first = task % work->filter_parts * work->task_filters;

@@ -9,6 +9,7 @@
 #include "device/linear/linear.h"
 #include "graph/tape.h"
 #include "products/contract.h"
+#include "runtime/interrupt.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
 
@@ -34,7 +35,8 @@ static int64_t plane_size(const geometry *g, side which) {
 static void run_task(void *context, int64_t task, int thread) {
     (void)thread;
     const job *work = context;
-    work->kernel(&work->pool, task * work->run, lesser((task + 1) * work->run, work->count));
+    if (!interrupt_poll())
+        work->kernel(&work->pool, task * work->run, lesser((task + 1) * work->run, work->count));
 }
 
 /* Each of the job's units reads or writes so many elements. */

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "convolution/correlation.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -149,8 +150,8 @@ static void run_task(void *context, int64_t task, int thread) {
                    all.rows * c->item);
 
     int64_t blocks = work->plan.blocks;
-    for (int64_t at = slice * blocks / work->slices; at < (slice + 1) * blocks / work->slices;
-         at++) {
+    for (int64_t at = slice * blocks / work->slices;
+         at < (slice + 1) * blocks / work->slices && !interrupt_poll(); at++) {
         const block part = block_at(c, &work->plan, at);
         int64_t steps[WINDOW_AXES];
         packed_steps(&part, work->row_step, steps);

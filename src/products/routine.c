@@ -5,6 +5,7 @@
 #include "device/linear/linear.h"
 #include "graph/dtype.h"
 #include "products/product.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -19,6 +20,9 @@ enum {
     TASK_COST = 1 << 26,
 
     TASKS_PER_THREAD = 4,
+
+    /* Of TASK_COST: a library's call, which cannot be interrupted, takes about a second. */
+    LIBRARY_TASKS = 2048,
 };
 
 typedef struct job {
@@ -117,6 +121,8 @@ static int cut_job(job *work) {
     int64_t each = 1, most = work->library ? 1 : TASKS_PER_THREAD;
     while (threads > 1 && each < most && cost >= 2.0 * TASK_COST * threads * (double)each)
         each *= 2;
+    while (work->library && cost > LIBRARY_TASKS * (double)TASK_COST * threads * (double)each)
+        each *= 2;
     int64_t tasks = divide_up(threads * each, work->stack.slices);
     bool many = work->stack.count >= tasks * TASKS_PER_THREAD;
     work->run = many ? work->stack.count / (tasks * TASKS_PER_THREAD) : 1;
@@ -139,6 +145,8 @@ static void move_along(product *part, const stack_axis *axis, int64_t distance) 
 }
 
 static void run_task(void *context, int64_t task, int thread) {
+    if (interrupt_poll())
+        return;
     const job *work = context;
     product part = work->stack.first;
     int64_t row = take_digit(&task, work->row_parts) * work->part_rows;
@@ -161,9 +169,11 @@ static void run_task(void *context, int64_t task, int thread) {
         move_along(&part, &work->stack.axes[axis], at[axis]);
     }
     for (int64_t left = lesser(work->stack.count - start, work->run); left; left--) {
+        if (left % 16 == 0 && interrupt_poll())
+            return;
         if (!work->library || !library_multiply(work->library, &part))
             tiled_multiply(&work->tiles, &part, work->scratch + thread * work->tiles.scratch_bytes);
-        if (work->stack.absorbing)
+        if (work->stack.absorbing && !interrupt_poll())
             absorb_into_zeros(&part, work->stack.absorbing);
         part.c += left > 1 ? result_bytes : 0;
         for (int axis = 0; axis < rank; axis++) {

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "graph/dtype.h"
 #include "products/product.h"
+#include "runtime/interrupt.h"
 #include "runtime/settings.h"
 
 enum {
@@ -181,7 +182,7 @@ void tiled_multiply(const tiling *plan, const product *part, char *scratch) {
     for (int64_t column = 0; column < part->columns; column += block.columns) {
         block.columns = lesser(part->columns - column, plan->block_columns);
         block.c = part->c + column * plan->item;
-        for (int64_t k = 0; k < part->depth; k += plan->block_depth) {
+        for (int64_t k = 0; k < part->depth && !interrupt_poll(); k += plan->block_depth) {
             block.depth = lesser(part->depth - k, plan->block_depth);
             block.a.data = part->a.data + k * part->a.column_step;
             block.b.data = part->b.data + k * part->b.row_step + column * part->b.column_step;
