@@ -91,7 +91,7 @@ static int64_t size_of(const correlation *c, side which) {
            c->item;
 }
 
-static int64_t span_of(const correlation *c) {
+static int64_t longest_span(const correlation *c) {
     int64_t span = 0;
     for (side which = 0; which < SIDE_COUNT; which++)
         span = greater(span, size_of(c, which));
@@ -137,7 +137,7 @@ static jf_status offer(job *work, const correlation *c) {
 
 jf_status device_correlate(device_id device, const correlation *c, const geometry *g, side result,
                            int64_t slices) {
-    job work = {device, g, result, slices, span_of(c), false};
+    job work = {device, g, result, slices, longest_span(c), false};
     TRY(offer(&work, c));
     if (work.by_library && c->bias)
         return add_bias(device, c);
