@@ -134,14 +134,19 @@ static jf_status run_gradient(const code_notes *notes, const code_operands *oper
                                &(jf_code_output){notes->types[k].dtype, map->rank, map->shape},
                            .data_count = notes->data_count,
                            .data = data,
-                           .include_path = notes->include_path};
+                           .include_path = notes->include_path,
+                           .gpu_src = notes->grads[k],
+                           .gpu_header = notes->header,
+                           .grid = notes->grid,
+                           .block = notes->block};
     return apply_code(&op, &(code_role){k, notes->output_count}, found);
 }
 
 static jf_status hand_on(arena *memory, entry *call, const code_notes *notes) {
     for (int k = 0; k < call->made.input_count; k++)
         if (call->inputs[k] && !notes->grads[k])
-            return fail(JF_ERROR_TYPE, "grad: %s has no gradient by its input %d", notes->name, k);
+            return fail(JF_ERROR_TYPE, "grad: %s has no gradient by its input %d%s", notes->name, k,
+                        call->node->device ? " in gpu_grad_src" : "");
     code_operands operands = {0};
     TRY(list_operands(memory, call, notes, &operands));
     for (int k = 0; k < call->made.input_count; k++) {

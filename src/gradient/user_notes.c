@@ -2,8 +2,8 @@
  *
  *   expression, name, and with gradients: each input's name and gradient
  *   key, name, and with gradients: the header, each input's gradient, each datum's name with its
- *       dtype and value as bytes, an empty string, bytes for `bounded`, the count of outputs and
- *       each array's dtype and rank, and the include path */
+ *       dtype and value as bytes, an empty string, bytes for the grid, the block, `bounded`, the
+ *       count of outputs and each array's dtype and rank, and the include path */
 #include "gradient/user_notes.h"
 
 #include <stdio.h>
@@ -61,6 +61,8 @@ jf_status write_code_notes(const char *key, const char *name, const jf_code_op *
         fwrite(&data[k].natural, sizeof data[k].natural, 1, out);
     }
     put(out, NULL);
+    fwrite(&op->grid, sizeof op->grid, 1, out);
+    fwrite(&op->block, sizeof op->block, 1, out);
     put_pair(out, op->bounded, op->output_count);
     for (int k = 0; k < op->input_count; k++)
         put_pair(out, inputs[k].dtype, inputs[k].rank);
@@ -76,11 +78,19 @@ static void skip(node_notes *rest, size_t size) {
     rest->size -= size;
 }
 
+/* Zeros at the end. */
+static void take_bytes(node_notes *rest, void *to, size_t size) {
+    memset(to, 0, size);
+    if (rest->size) {
+        memcpy(to, rest->text, size);
+        skip(rest, size);
+    }
+}
+
 static int take_byte(node_notes *rest) {
-    if (!rest->size)
-        return 0;
-    skip(rest, 1);
-    return (unsigned char)rest->text[-1];
+    unsigned char byte;
+    take_bytes(rest, &byte, 1);
+    return byte;
 }
 
 /* NULL for an empty string, and at the end. */
@@ -112,9 +122,10 @@ jf_status read_code_notes(node_notes notes, int input_count, code_notes *found) 
         weak_scalar *datum = &found->data[found->data_count];
         found->data_names[found->data_count] = name;
         *datum = (weak_scalar){.dtype = take_byte(&notes)};
-        memcpy(&datum->natural, notes.text, sizeof datum->natural);
-        skip(&notes, sizeof datum->natural);
+        take_bytes(&notes, &datum->natural, sizeof datum->natural);
     }
+    take_bytes(&notes, &found->grid, sizeof found->grid);
+    take_bytes(&notes, &found->block, sizeof found->block);
     found->bounded = take_byte(&notes);
     found->output_count = take_byte(&notes);
     for (int k = 0; k < input_count + found->output_count; k++) {

@@ -604,6 +604,13 @@ typedef struct jf_code_op {
 
     /* NULL, or for each input a body that computes its gradient, or NULL. */
     const char *const *cpu_grad_src;
+
+    /* The same three for arrays on a GPU, where every thread runs the body, and outK_rows starts at
+     * 0. Only the texts for the inputs' device are read, and they must be there. */
+    const char *gpu_src, *gpu_header;
+    const char *const *gpu_grad_src;
+    int64_t grid; /* blocks; 0 for a thread to each element of the first output */
+    int block;    /* threads in each: a multiple of 32 up to 256, or 0 for 256 */
 } jf_code_op;
 
 /* A kernel with its own loops, over dense arrays. Its outputs start as zeros. It fills `results`
