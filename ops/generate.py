@@ -70,16 +70,7 @@ def scalar_expression(op: table.Op, kind: str) -> str:
     if op.rule == "select":
         operands["a"] = "(bool)(@a)"
     if op.uses[kind]:
-        # The primitive gives the built-in's bits. It reads and writes a whole vector.
-        vector = "[@{512/B}]"
-        primitive = f"{op.name}_@K@B"
-        vectors = "".join(f", jf_{name}{vector} = {{{text}}}" for name, text in operands.items())
-        arguments = ", ".join(f"(char *)jf_{name}" if name in operands else "0" for name in "abc")
-        return (
-            f"{{ void {primitive} (char *, long, const char *, const char *, const char *, int);"
-            f" @W jf_to{vector}{vectors};"
-            f" {primitive} ((char *)jf_to, 1, {arguments}, 0); jf_to[0]; }}"
-        )
+        return f"jf_primitive{op.arity}({op.name}_@K@B, @W, {', '.join(operands.values())})"
     text = re.sub(r"\b[abc]\b", lambda name: operands[name[0]], op.expressions[kind])
     text = re.sub(r"(\w+)_@V \(", r"jf_\1_(@W, ", text)
     return text.replace("@V", "@W").replace("@U", "uint@B").replace("INFINITY_@B", "INFINITY")
@@ -93,6 +84,41 @@ def scalar_template(op: table.Op) -> str:
 
 def scalar_templates() -> dict[str, str]:
     return {f"scalar/op/{op.name}.jf": scalar_template(op) for op in table.ops() if op.public}
+
+
+def constant_words() -> dict[str, str]:
+    """Those of scalar/constants.jf, each written out without the others."""
+    text = (table.ROOT / "scalar/constants.jf").read_text(encoding="utf-8")
+    values: dict[str, str] = {}
+    lines = re.findall(r"#define (\w+)(\S*) (.*)", text)
+    for word, _, value in sorted(lines, key=lambda line: line[0].endswith("MIN")):
+        values[word] = re.sub(r"\w+", lambda name: values.get(name[0], name[0]), value)
+    return {
+        word: f"#define jf_{word}{parameters} {values[word].replace('LL', 'L')}"
+        for word, parameters, _ in lines
+    }
+
+
+def word_templates() -> dict[str, str]:
+    """What defines each name of a user's C in plain code."""
+    templates = constant_words()
+    defaults = {
+        "functions": ("function", {"called": "WORD", "extra": "0", "whole": "0"}),
+        "formulas": ("formula", {"real": "0", "test": "0"}),
+    }
+    for section in table.sections("plain/words.ini"):
+        for word, text in ((word, text) for key, text in section.items() for word in key.split()):
+            if section.name in defaults:
+                name, fields = defaults[section.name]
+                rest = "".join(f", {key}={fields[key]}" for key in fields if f"{key}=" not in text)
+                templates[word] = f"@include(plain/{name}.jf, word=WORD, {text}{rest})"
+                templates[f"{word}f"] = f"@require(plain/word/{word}.jf)"
+            else:
+                templates[word] = text
+    return {
+        f"plain/word/{word}.jf": text.replace("WORD", word) + "\n"
+        for word, text in templates.items()
+    }
 
 
 def c_string(text: str) -> str:
@@ -123,7 +149,7 @@ def write_embedded(inputs: list[str]) -> Iterator[str]:
     """The templates as C strings, and a digest of every input."""
     paths = sorted(Path(name).resolve() for name in inputs)
     root = table.ROOT.resolve()
-    templates = derived_templates() | scalar_templates()
+    templates = derived_templates() | scalar_templates() | word_templates()
     templates |= {
         path.relative_to(root).as_posix(): path.read_text(encoding="utf-8")
         for path in paths

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import operator
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64
 from typing import Any, TypeAlias, overload
 
 from . import _library as c
@@ -64,6 +65,11 @@ class _CodeOp(ctypes.Structure):
         ("include_path", POINTER(c_char_p)),
         ("bounded", c_bool),
         ("cpu_grad_src", POINTER(c_char_p)),
+        ("gpu_src", c_char_p),
+        ("gpu_header", c_char_p),
+        ("gpu_grad_src", POINTER(c_char_p)),
+        ("grid", c_int64),
+        ("block", c_int),
     )
 
 
@@ -153,6 +159,12 @@ def _datum(key: str, value: Any) -> Array:
     return as_operand(number)
 
 
+def _count(value: int | None, what: str) -> int:
+    if value is not None and not 0 < operator.index(value) < 2**31:
+        raise ValueError(f"code: {what} must be from 1 to {2**31 - 1}, not {value}")
+    return 0 if value is None else operator.index(value)
+
+
 @overload
 def code(
     shape: Integers,
@@ -164,6 +176,11 @@ def code(
     data: Mapping[str, float] | None = ...,
     bounded: bool = ...,
     *,
+    gpu_src: Text = ...,
+    gpu_header: Text = ...,
+    gpu_grad_src: Gradients = ...,
+    grid: int | None = ...,
+    block: int | None = ...,
     include_path: Directories = ...,
 ) -> Array: ...
 
@@ -179,6 +196,11 @@ def code(
     data: Mapping[str, float] | None = ...,
     bounded: bool = ...,
     *,
+    gpu_src: Text = ...,
+    gpu_header: Text = ...,
+    gpu_grad_src: Gradients = ...,
+    grid: int | None = ...,
+    block: int | None = ...,
     include_path: Directories = ...,
 ) -> list[Array]: ...
 
@@ -193,6 +215,11 @@ def code(
     data: Mapping[str, float] | None = None,
     bounded: bool = False,
     *,
+    gpu_src: Text = "",
+    gpu_header: Text = "",
+    gpu_grad_src: Gradients = None,
+    grid: int | None = None,
+    block: int | None = None,
     include_path: Directories = (),
 ) -> Array | list[Array]:
     """The result of a kernel with its own loops. Lists of shapes and dtypes give a list.
@@ -202,6 +229,9 @@ def code(
     `bounded`, each output's first extent is an upper bound, and the source stores the real one in
     outK_rows. `cpu_grad_src` has, for each input, None or a body that computes its gradient as
     `out`, from the inputs, the cotangents doutK and the outputs poutK.
+
+    On a GPU the gpu_ texts serve instead. Every thread of `grid` blocks of `block` threads runs the
+    body, by default one for each element of the first output, and outK_rows starts at 0.
     """
     several = isinstance(dtype, list | tuple)
     nested = isinstance(shape, Sequence) and any(isinstance(item, Sequence) for item in shape)
@@ -232,6 +262,11 @@ def code(
         search_path(include_path),
         bounded,
         _gradients(cpu_grad_src, len(arrays), "code: cpu_grad_src"),
+        encode(gpu_src, "code: gpu_src"),
+        encode(gpu_header, "code: gpu_header"),
+        _gradients(gpu_grad_src, len(arrays), "code: gpu_grad_src"),
+        _count(grid, "grid"),
+        _count(block, "block"),
     )
     handles = (c_uint64 * len(outputs))()
     expanding(lambda: c.check(_jf_code(op, handles)))

@@ -9,9 +9,11 @@
 #include "api/boundary.h"
 #include "array/array.h"
 #include "base/error.h"
+#include "device/device.h"
 #include "gradient/user_notes.h"
 #include "runtime/executor.h"
 #include "runtime/kernels.h"
+#include "runtime/placement.h"
 
 enum {
     MAX_EXTRAS = 32
@@ -23,7 +25,7 @@ static jf_status check_struct(const char *name, const void *given, size_t size) 
     return JF_OK;
 }
 
-/* A caller that was built before the struct grew passes its first size. `copy` starts zeroed. */
+/* A caller that was built before the struct grew passes an earlier size. `copy` starts zeroed. */
 static jf_status copy_struct(const char *name, const void *given, size_t first_size, void *copy,
                              size_t size) {
     size_t known = given && *(const size_t *)given == first_size ? first_size : size;
@@ -110,13 +112,19 @@ static jf_status check_code(const jf_code_op *op) {
 
 /* With the lock. */
 static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_scalar *data,
-                                jf_dtype *data_types) {
+                                jf_dtype *data_types, device_id *device) {
+    bool placed = false;
+    *device = leaf_device;
     for (int k = 0; k < op->input_count; k++) {
         const var *x = resolve(op->inputs[k]);
         if (!x)
             return error_status();
         TRY(check_c_type("code", x->dtype));
         types[k] = (array_type){x->dtype, x->map.rank};
+        if (x->cell && placed)
+            TRY(check_same_device(*device, x->cell->node->device));
+        *device = x->cell ? x->cell->node->device : *device;
+        placed |= x->cell != NULL;
     }
     for (int k = 0; k < op->data_count; k++) {
         const var *x = resolve(op->data[k].value);
@@ -134,16 +142,50 @@ static jf_status read_arguments(const jf_code_op *op, array_type *types, weak_sc
     return JF_OK;
 }
 
-static jf_status compile_code(const jf_code_op *op, const code_role *role, weak_scalar *data,
+/* Leaves the device's texts in the cpu_ fields, and a block only for a GPU. */
+static jf_status choose_texts(jf_code_op *op, device_id device) {
+    if (op->grid < 0 || op->grid > INT32_MAX)
+        return fail(JF_ERROR_VALUE, "code: the grid takes up to %d blocks, not %" PRId64, INT32_MAX,
+                    op->grid);
+    if (op->block < 0 || op->block > MAX_BLOCK_THREADS || op->block % WARP)
+        return fail(JF_ERROR_VALUE, "code: a block is a multiple of %d threads up to %d, not %d",
+                    WARP, MAX_BLOCK_THREADS, op->block);
+    bool has_cpu = op->cpu_src && *op->cpu_src, has_gpu = op->gpu_src && *op->gpu_src;
+    if (device ? has_cpu && !has_gpu : has_gpu && !has_cpu)
+        return fail(JF_ERROR_VALUE,
+                    "code: there is no %s_src for arrays on %s; add one, or move them with to_device",
+                    device ? "gpu" : "cpu", device_name(device));
+    op->block = !device ? 0 : op->block ? op->block : MAX_BLOCK_THREADS;
+    if (device) {
+        op->cpu_src = op->gpu_src ? op->gpu_src : op->cpu_src;
+        op->cpu_header = op->gpu_header;
+        op->cpu_grad_src = op->gpu_grad_src;
+    }
+    return JF_OK;
+}
+
+static jf_status check_device_types(device_id device, const jf_code_op *op, const jf_dtype *data) {
+    for (int k = 0; k < op->output_count; k++)
+        TRY(device_check_dtype(device, op->outputs[k].dtype));
+    for (int k = 0; k < op->data_count; k++)
+        TRY(device_check_dtype(device, data[k]));
+    return JF_OK;
+}
+
+static jf_status compile_code(jf_code_op *op, const code_role *role, weak_scalar *data,
                               node_notes *notes) {
+    device_id device;
     array_type types[JF_MAX_CODE_ARRAYS];
     jf_dtype data_types[MAX_CODE_DATA];
     TRY(check_code(op));
     enter();
-    TRY(leave(read_arguments(op, types, data, data_types)));
+    TRY(leave(read_arguments(op, types, data, data_types, &device)));
+    TRY(choose_texts(op, device));
+    if (device)
+        TRY(check_device_types(device, op, data_types));
     char *key;
     TRY(user_code_key(op, role, types, data_types, &key));
-    jf_status status = kernel_prepare(key, 1);
+    jf_status status = device ? device_prepare(device, key) : kernel_prepare(key, 1);
     if (status == JF_ERROR_COMPILE)
         user_quote_error(op, role);
     if (status == JF_OK)
@@ -158,7 +200,13 @@ static jf_status cut_to_rows(const jf_code_op *op, var **outputs) {
     for (int k = 0; k < op->output_count; k++) {
         node *count = outputs[op->output_count + k]->cell->node;
         TRY(evaluate(&count, 1, false));
-        int64_t rows = *(const int64_t *)count->buffer->data, bound = op->outputs[k].shape[0];
+        int64_t rows, bound = op->outputs[k].shape[0];
+        const buffer *counted = count->buffer;
+        graph_unlock();
+        jf_status status =
+            move_bytes(ON_CPU, (char *)&rows, counted->device, counted->data, sizeof rows);
+        graph_lock();
+        TRY(status);
         if (rows < 0 || rows > bound)
             return fail(JF_ERROR_VALUE, "code: out%d_rows is %" PRId64 ", outside 0 to %" PRId64, k,
                         rows, bound);
@@ -183,7 +231,8 @@ static jf_status hand_out(var **outputs, int count, jf_var *results) {
     return JF_OK;
 }
 
-jf_status apply_code(const jf_code_op *op, const code_role *role, jf_var *results) {
+jf_status apply_code(const jf_code_op *given, const code_role *role, jf_var *results) {
+    jf_code_op chosen = *given, *op = &chosen;
     node_notes notes = {0};
     weak_scalar data[MAX_CODE_DATA];
     var *inputs[JF_MAX_CODE_ARRAYS], *outputs[MAX_CALL_OUTPUTS] = {0};
@@ -210,7 +259,10 @@ jf_status apply_code(const jf_code_op *op, const code_role *role, jf_var *result
 
 jf_status jf_code(const jf_code_op *op, jf_var *results) {
     jf_code_op known = {0};
-    TRY(copy_struct("code", op, offsetof(jf_code_op, cpu_grad_src), &known, sizeof known));
+    size_t earlier = op && op->size == offsetof(jf_code_op, gpu_src)
+                         ? op->size
+                         : offsetof(jf_code_op, cpu_grad_src);
+    TRY(copy_struct("code", op, earlier, &known, sizeof known));
     if (!results)
         return fail(JF_ERROR_VALUE, "code: the destination is NULL");
     return apply_code(&known, NULL, results);

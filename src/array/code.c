@@ -3,6 +3,7 @@
 
 #include "array/array.h"
 #include "base/error.h"
+#include "codegen/user.h"
 
 /* A view that is one run of its base needs no copy. But bools in memory may be any byte, and C's
  * must be 0 or 1. */
@@ -28,7 +29,7 @@ static void add_extents(call_record *record, int rank, const int64_t *shape) {
 
 static node *make_call(node_notes key, const jf_code_op *op, var *const *inputs,
                        const weak_scalar *data) {
-    size_t room = (size_t)(op->input_count + op->output_count) * JF_MAX_DIMS + op->data_count;
+    size_t room = (size_t)(op->input_count + op->output_count) * JF_MAX_DIMS + op->data_count + CODE_GEOMETRY_SCALARS;
     call_record *record = calloc(1, sizeof *record + room * sizeof *record->scalars);
     if (!record) {
         fail_memory();
@@ -49,6 +50,11 @@ static node *make_call(node_notes key, const jf_code_op *op, var *const *inputs,
         record->output_bytes[record->output_count++] = sizeof(int64_t);
     for (int k = 0; k < op->data_count; k++)
         record->scalars[record->scalar_count++] = data[k].natural;
+    if (op->block) {
+        int64_t size = shape_size(op->outputs[0].ndim, op->outputs[0].shape);
+        record->scalars[record->scalar_count++] = op->grid ? op->grid : (size - 1) / op->block + 1;
+        record->scalars[record->scalar_count++] = op->block;
+    }
     node *call = node_call(key, nodes, op->input_count, record);
     free(record);
     return call;

@@ -1,9 +1,11 @@
 #include "codegen/definitions.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "codegen/templates.h"
+#include "codegen/user.h"
 
 enum {
     FIRST_ROOM = 256
@@ -78,6 +80,22 @@ static void define_type(definitions *list, const char *record, const char *kind_
     define_number(list, record, bits_field, dtype == JF_BOOL ? bool_bits : 8 * dtypes[dtype].size);
 }
 
+static void define_user_op(definitions *list, const char *value, const instruction *i) {
+    char function[RECORD_NAME_SIZE], *portable, *words;
+    if (user_reword(i->text, &portable, &words) != JF_OK) {
+        list->failed = true;
+        return;
+    }
+    snprintf(function, sizeof function, "%.56suser", value);
+    define(list, value, "function", function);
+    define(list, value, "expression", i->text);
+    define(list, value, "T", dtypes[i->dtype].name);
+    define(list, value, "portable", portable);
+    define(list, value, "words", words);
+    free(portable);
+    free(words);
+}
+
 static void define_value(definitions *list, const char *value, const program *code,
                          const instruction *i, int bool_bits) {
     char record[RECORD_NAME_SIZE];
@@ -89,12 +107,8 @@ static void define_value(definitions *list, const char *value, const program *co
         define_type(list, record, "FROM_K", "FROM",
                     instruction_result(&code->instructions[i->arguments[a]]), bool_bits);
     }
-    if (i->kind == INSTRUCTION_USER) {
-        define(list, value, "expression", i->text);
-        define(list, value, "T", dtypes[i->dtype].name);
-        snprintf(record, sizeof record, "%.56suser", value);
-        define(list, value, "function", record);
-    }
+    if (i->kind == INSTRUCTION_USER)
+        define_user_op(list, value, i);
     if (i->kind == INSTRUCTION_OP) {
         define(list, value, "name", ops[i->code].name);
         define_type(list, value, "OP_K", "OP_B", i->dtype, bool_bits);

@@ -5,7 +5,8 @@
  *                one with an operand: operand, step
  *                a scalar: scalar (its number)
  *                an op: name, OP_K, OP_B (what it works in)
- *                a user's op: expression, T, function (a C name that is unique in the kernel)
+ *                a user's op: expression, T, function (a C name that is unique in the kernel),
+ *                  portable and words (see user_reword)
  *     argument from (a value), FROM_K, FROM (bits)
  *   store      K, B, from, operand, step
  *   reduction  K, B, from, operand, name, paired, position (a value)

@@ -7,4 +7,5 @@ user_sources = files(
   'user_hooks.c',
   'user_lines.c',
   'user_ops.c',
+  'user_words.c',
 )

@@ -20,6 +20,9 @@ jf_status user_expression(const jf_elementwise_op *op, jf_dtype dtype, char **te
 /* The same for a partial derivative, where @out is one more operand if there is room for it. */
 jf_status user_partial_expression(const jf_elementwise_op *op, jf_dtype dtype, char **text);
 
+/* A user's C for the dialects of ops/plain/. `needs` is a template that defines its new words. */
+jf_status user_reword(const char *text, char **portable, char **needs);
+
 /* False only if such an expression does not read that operand. */
 bool user_may_read(const char *text, int operand);
 
@@ -35,6 +38,10 @@ typedef struct code_role {
     int forward_outputs;
 } code_role;
 
+enum {
+    CODE_GEOMETRY_SCALARS = 2
+};
+
 /* The key of a `code` kernel, which starts with the line "code". The caller has checked the counts
  * and the outputs. `data` has JF_FLOAT64 or JF_INT64 for each datum.
  *
@@ -42,7 +49,11 @@ typedef struct code_role {
  * is bounded, an int64 for each output's rows, which the kernel starts at the bound. Its scalars
  * are the extents of each input and then of each output, and then the data.
  *
- * The source is known to compile with libtcc, so that both tiers refuse the same mistakes. */
+ * The source is known to compile with libtcc, so that both tiers refuse the same mistakes.
+ *
+ * If `op->block` is not 0 the cpu_ fields hold texts for a GPU. The key then starts with "gpu code",
+ * and is not compiled. The kernel's pointers and words are those operands and scalars, and its rows
+ * start at 0. The call's scalars end with two more: its grid and its block. */
 jf_status user_code_key(const jf_code_op *op, const code_role *role, const array_type *inputs,
                         const jf_dtype *data, char **key);
 
@@ -52,6 +63,7 @@ void user_quote_error(const jf_code_op *op, const code_role *role);
 
 /* For source_from_key: the source of such a key, which is the same for both tiers. */
 jf_status user_code_source(const char *key, char **source);
+jf_status user_device_code_source(const char *key, const char *dialect, char **source);
 
 /* False if such an expression has no words but its operands and the functions that it calls. */
 bool user_may_name_a_type(const char *text);

@@ -1,6 +1,6 @@
 /* A `code` kernel's key, and its source. The key is a signature and the user's text as expanded:
  *
- *   code
+ *   code                  or "gpu code", and then a line such as "block threads 256"
  *   in float32 2          an array's dtype and rank; a bounded output's line starts with "bounded"
  *   out int32 1
  *   datum float64 limit
@@ -12,6 +12,7 @@
  * Both the user's templates and the frame in ops/scalar/ get their definitions from the signature:
  * those that docs/templates.md lists, and these records for @each.
  *
+ *   jf_block    0 on the CPU
  *   jf_array    name, type, rank, bounded, scalar (that of its first extent)
  *   jf_datum    name, type, real, scalar */
 #include "codegen/user_internal.h"
@@ -26,14 +27,15 @@
 #define DIVIDER "-"
 
 /* One expansion, so that what the header records lasts into the body. */
-#define BOTH_PARTS "@alias(out, out0)\n%s@include(cpu_header)\n" DIVIDER "\n@include(%s)"
+#define BOTH_PARTS "@alias(out, out0)\n%s@include(%s)\n" DIVIDER "\n@include(%s)"
 #define GRADIENT_NAMES "scalar/code_gradient.jf"
 
 typedef struct scope {
     buffer strings; /* each name and then its text */
     size_t count;
     jfpp_definition *definitions;
-    int inputs, outputs, data, scalars;
+    int inputs, outputs, data, scalars, block;
+    const char *dialect; /* or NULL */
 } scope;
 
 /* ---- From a signature to definitions ---- */
@@ -117,7 +119,8 @@ static jf_status refuse_key(void) {
 
 /* Leaves `*at` after the word "header". */
 static jf_status read_signature(const char **at, scope *names) {
-    if (!same(take_word(at), LITERAL("code")))
+    slice first = take_word(at);
+    if (!same(same(first, LITERAL("gpu")) ? take_word(at) : first, LITERAL("code")))
         return refuse_key();
     for (slice role; !same(role = take_word(at), LITERAL("header"));) {
         slice type = take_word(at), last = take_word(at);
@@ -125,6 +128,8 @@ static jf_status read_signature(const char **at, scope *names) {
         bool is_input = same(role, LITERAL("in")), bounded = same(role, LITERAL("bounded"));
         if (same(role, LITERAL("datum")))
             define_datum(names, type, last);
+        else if (same(role, LITERAL("block")))
+            names->block = (int)rank;
         else if ((is_input || bounded || same(role, LITERAL("out"))) && rank <= JF_MAX_DIMS)
             define_array(names, is_input, bounded, type, (int)rank);
         else
@@ -134,6 +139,10 @@ static jf_status read_signature(const char **at, scope *names) {
     define_number(names, "OUT_SIZE", -1, "", names->outputs);
     define_number(names, "jf_array_count", -1, "", names->inputs + names->outputs);
     define_number(names, "jf_datum_count", -1, "", names->data);
+    define_number(names, "jf_scalar_count", -1, "", names->scalars);
+    define_number(names, "jf_block", -1, "", names->block);
+    if (names->dialect)
+        define(names, "DIALECT", -1, "", from_string(names->dialect));
     define_one_line(names, "ARGS_DEF", "scalar/code_parameters.jf");
     define_one_line(names, "ARGS", "scalar/code_arguments.jf");
     define_one_line(names, "PRECALC", "scalar/code_strides.jf");
@@ -168,25 +177,53 @@ static jf_status write_source(const char *key, scope *names, buffer *source) {
     if (!same(take_word(&key), LITERAL("body")))
         return refuse_key();
 
-    TRY(user_print_template(source, names->definitions, names->count, "scalar/code.jf"));
+    TRY(user_print_template(source, names->definitions, names->count,
+                            names->dialect ? "plain/code.jf" : "scalar/code.jf"));
     add_slice(source, header_text);
-    TRY(user_print_template(source, names->definitions, names->count, "scalar/code_body.jf"));
+    TRY(user_print_template(source, names->definitions, names->count,
+                            names->dialect ? "plain/code_body.jf" : "scalar/code_body.jf"));
     add_slice(source, from_string(key));
-    add_slice(source, LITERAL("}}\n"));
+    add_slice(source, from_string(names->dialect ? "}\n" : "}}\n"));
     return JF_OK;
 }
 
-jf_status user_code_source(const char *key, char **source) {
-    scope names = {0};
+static jf_status make_source(const char *key, const void *dialect, char **source) {
+    scope names = {.dialect = dialect};
     buffer text = {0};
     jf_status status = write_source(key, &names, &text);
     free_scope(&names);
     return user_finish_text(status, &text, source);
 }
 
-static jf_status make_source(const char *key, const void *unused, char **source) {
-    (void)unused;
-    return user_code_source(key, source);
+jf_status user_code_source(const char *key, char **source) {
+    return make_source(key, NULL, source);
+}
+
+static jf_status print_words(buffer *text, const char *dialect, const char *words) {
+    jfpp_definition *all = malloc((template_names_count + 2) * sizeof *all);
+    if (!all)
+        return fail_memory();
+    all[0] = (jfpp_definition){"DIALECT", dialect};
+    all[1] = (jfpp_definition){"words", words};
+    memcpy(all + 2, template_names, template_names_count * sizeof *all);
+    jf_status status =
+        user_print_template(text, all, template_names_count + 2, "plain/code_words.jf");
+    free(all);
+    return status;
+}
+
+jf_status user_device_code_source(const char *key, const char *dialect, char **source) {
+    char *kernel, *portable, *words;
+    TRY(make_source(key, dialect, &kernel));
+    jf_status status = user_reword(kernel, &portable, &words);
+    free(kernel);
+    TRY(status);
+    buffer text = {0};
+    status = print_words(&text, dialect, words);
+    add_slice(&text, from_string(portable));
+    free(portable);
+    free(words);
+    return user_finish_text(status, &text, source);
 }
 
 /* ---- From an op to its key ---- */
@@ -210,7 +247,10 @@ static jf_status check_op(const jf_code_op *op) {
 
 static void write_signature(const jf_code_op *op, const array_type *inputs, const jf_dtype *data,
                             buffer *key) {
-    user_print(key, "code\n");
+    if (op->block)
+        user_print(key, "gpu code\nblock threads %d\n", op->block);
+    else
+        user_print(key, "code\n");
     for (int k = 0; k < op->input_count; k++)
         user_print(key, "in %s %d\n", dtypes[inputs[k].dtype].name, inputs[k].rank);
     for (int k = 0; k < op->output_count; k++)
@@ -253,9 +293,11 @@ typedef struct code_parts {
 } code_parts;
 
 static user_host host_of(const jf_code_op *op, const code_role *role, code_parts *parts) {
-    snprintf(parts->body_name, sizeof parts->body_name, "cpu_grad_src[%d]", role ? role->input : 0);
-    parts->texts[0] = (jfpp_definition){"cpu_header", op->cpu_header ? op->cpu_header : ""};
-    parts->texts[1] = (jfpp_definition){role ? parts->body_name : "cpu_src", op->cpu_src};
+    snprintf(parts->body_name, sizeof parts->body_name, role ? "%s_grad_src[%d]" : "%s_src",
+             op->block ? "gpu" : "cpu", role ? role->input : 0);
+    parts->texts[0] = (jfpp_definition){op->block ? "gpu_header" : "cpu_header",
+                                        op->cpu_header ? op->cpu_header : ""};
+    parts->texts[1] = (jfpp_definition){parts->body_name, op->cpu_src};
     return (user_host){.include_path = op->include_path, .parts = parts->texts, .part_count = 2};
 }
 
@@ -277,7 +319,7 @@ static jf_status expand_parts(const jf_code_op *op, const code_role *role, scope
     if (role)
         snprintf(aliases, sizeof aliases, "@include(" GRADIENT_NAMES ", jf_outputs=%d)\n",
                  role->forward_outputs);
-    snprintf(both_parts, sizeof both_parts, BOTH_PARTS, aliases, parts.texts[1].name);
+    snprintf(both_parts, sizeof both_parts, BOTH_PARTS, aliases, parts.texts[0].name, parts.texts[1].name);
     jfpp_request request = {.name = FRAME,
                             .text = both_parts,
                             .definitions = names->definitions,
@@ -302,7 +344,7 @@ jf_status user_code_key(const jf_code_op *op, const code_role *role, const array
     jf_status status = expand_parts(op, role, &names, &text);
     free_scope(&names);
     TRY(user_finish_text(status, &text, key));
-    status = user_check(*key, 0, make_source, NULL);
+    status = op->block ? JF_OK : user_check(*key, 0, make_source, NULL);
     if (status != JF_OK) {
         free(*key);
         *key = NULL;

@@ -15,6 +15,14 @@ bool user_is_identifier(const char *name) {
     return name && is_name(from_string(name)) && !is_digit(*name);
 }
 
+const char *user_skip_literal(const char *at, const char *end) {
+    for (const char *inside = at + 1; inside < end && *inside != '\n';
+         inside += *inside == '\\' ? 2 : 1)
+        if (*inside == *at)
+            return inside + 1;
+    return NULL;
+}
+
 void user_print(buffer *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

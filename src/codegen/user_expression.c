@@ -40,14 +40,6 @@ static jf_status check_op(const jf_elementwise_op *op) {
     return JF_OK;
 }
 
-/* Past the literal that starts at `at`, or NULL if the line ends first. */
-static const char *skip_literal(const char *at, const char *end) {
-    for (const char *inside = at + 1; inside < end; inside += *inside == '\\' ? 2 : 1)
-        if (*inside == *at)
-            return inside + 1;
-    return NULL;
-}
-
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
@@ -59,7 +51,7 @@ static const char *find_escape(slice line, long *depth) {
         slice name = name_at(at, end);
         next = name.length ? end_of(name) : at + 1;
         if (*at == '"' || *at == '\'')
-            next = skip_literal(at, end);
+            next = user_skip_literal(at, end);
         if (!next)
             return "a literal that does not end";
         if (*at == '#' || starts_with(at, "%:") || same(name, LITERAL("_Pragma")))

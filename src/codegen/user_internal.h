@@ -28,6 +28,9 @@ const char *user_find_template(void *context, const char *name);
 
 bool user_is_identifier(const char *name);
 
+/* Past the literal that starts at `at`, or NULL if the line ends first. */
+const char *user_skip_literal(const char *at, const char *end);
+
 void user_print(buffer *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Appends an embedded template's expansion. */

@@ -105,17 +105,28 @@ void user_end_lines(line_writer *writer) {
 
 /* ---- Out ---- */
 
-/* In "NAME:LINE: error" or "NAME:LINE:COLUMN: error", the colon after the name. */
+/* If the text before `end` closes with `opener` and a number, that opener. */
+static const char *number_before(const char *message, const char *end, char opener) {
+    const char *digits = end;
+    while (digits > message && is_digit(digits[-1]))
+        digits--;
+    return digits < end && digits > message && digits[-1] == opener ? digits - 1 : NULL;
+}
+
+/* What follows the name in "NAME:LINE: error", "NAME:LINE:COLUMN: error", NVRTC's
+ * "NAME(LINE): error" or PoCL's "error: NAME:LINE:COLUMN". */
 static const char *find_blame(const char *message) {
-    const char *at = strstr(message, ": error"), *colon = NULL;
-    for (int numbers = 0; at && numbers < 2; numbers++) {
-        const char *digits = at;
-        while (digits > message && is_digit(digits[-1]))
-            digits--;
-        at = digits < at && digits > message && digits[-1] == ':' ? digits - 1 : NULL;
-        colon = at ? at : colon;
+    for (const char *at = message; (at = strstr(at, ": error")); at++) {
+        if (at > message && at[-1] == ')' && number_before(message, at - 1, '('))
+            return number_before(message, at - 1, '(');
+        const char *last = number_before(message, at, ':');
+        const char *first = last ? number_before(message, last, ':') : NULL;
+        if (last)
+            return first ? first : last;
     }
-    return colon;
+    const char *word = strstr(message, "error: ");
+    const char *colon = word ? strchr(word + strlen("error: "), ':') : NULL;
+    return colon && is_digit(colon[1]) ? colon : NULL;
 }
 
 /* The name starts its line, or follows the ": " that ends our own words. */
