@@ -63,7 +63,9 @@ void user_quote_error(const jf_code_op *op, const code_role *role);
 
 /* For source_from_key: the source of such a key, which is the same for both tiers. */
 jf_status user_code_source(const char *key, char **source);
-jf_status user_device_code_source(const char *key, const char *dialect, char **source);
+
+/* For a GPU, as user_reword gives it. It goes after plain/code_words.jf. */
+jf_status user_device_code_source(const char *key, const char *dialect, char **source, char **needs);
 
 /* False if such an expression has no words but its operands and the functions that it calls. */
 bool user_may_name_a_type(const char *text);

@@ -199,31 +199,13 @@ jf_status user_code_source(const char *key, char **source) {
     return make_source(key, NULL, source);
 }
 
-static jf_status print_words(buffer *text, const char *dialect, const char *words) {
-    jfpp_definition *all = malloc((template_names_count + 2) * sizeof *all);
-    if (!all)
-        return fail_memory();
-    all[0] = (jfpp_definition){"DIALECT", dialect};
-    all[1] = (jfpp_definition){"words", words};
-    memcpy(all + 2, template_names, template_names_count * sizeof *all);
-    jf_status status =
-        user_print_template(text, all, template_names_count + 2, "plain/code_words.jf");
-    free(all);
-    return status;
-}
-
-jf_status user_device_code_source(const char *key, const char *dialect, char **source) {
-    char *kernel, *portable, *words;
+jf_status user_device_code_source(const char *key, const char *dialect, char **source,
+                                  char **needs) {
+    char *kernel;
     TRY(make_source(key, dialect, &kernel));
-    jf_status status = user_reword(kernel, &portable, &words);
+    jf_status status = user_reword(kernel, source, needs);
     free(kernel);
-    TRY(status);
-    buffer text = {0};
-    status = print_words(&text, dialect, words);
-    add_slice(&text, from_string(portable));
-    free(portable);
-    free(words);
-    return user_finish_text(status, &text, source);
+    return status;
 }
 
 /* ---- From an op to its key ---- */

@@ -36,6 +36,9 @@ def operands(dtype, count=2000):
 
 
 def _true_value(name, *values):
+    if name == "pow":  # glibc's powl(-inf, -2**63) is not 0.
+        wide = np.pow(*[np.longdouble(value) for value in values])
+        return np.where(np.isinf(values[0]), np.pow(*values), wide)
     if name not in ("erf", "erfc"):
         return getattr(np, name)(*[np.longdouble(value) for value in values])
     function = ctypes.CFUNCTYPE(_LongDouble, ctypes.c_longdouble)((f"{name}l", _LIBM))

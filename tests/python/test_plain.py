@@ -12,7 +12,7 @@ import reference
 from plain_support import assert_op, operands
 from support import DTYPES, FLOATS, assert_same, run, special_values
 from test_half import around_every_tie, every_value, rounded, rounded_to_odd
-from test_random_numbers import philox
+from test_random_numbers import block
 
 sys.path.append(str(Path(__file__).parents[2] / "ops"))
 import table
@@ -59,7 +59,7 @@ def source():
         call = f"{name}({', '.join(f'x{k}[i]' for k in range(len(arguments)))})"
         lines += [f"@include(plain/{form})", f"void each_{name}(int n, {result} *y{parameters})"]
         lines += [f"{{ for (int i = 0; i < n; i++) y[i] = {call}; }}"]
-    return jf.preprocess("\n".join(lines), table.names() | {"DIALECT": "c11"})
+    return jf.preprocess("\n".join([*lines, ""]), table.names() | {"DIALECT": "c11"})
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_only_what_is_used_is_expanded():
     form = "@include(plain/op.jf, name=tanh, K=f, B=32)"
     text = jf.preprocess(form * 2, table.names() | {"DIALECT": "c11"})
     assert text.count(" op_tanh_f32 (") == 1
-    assert "_f64 (" not in text
+    assert "INLINE f64 abs" not in text
     assert "op_exp" not in text
 
 
@@ -136,7 +136,7 @@ def test_private_ops(call, code):
 
 def test_philox(call):
     values = operands("uint64", 100)
-    want = np.array([philox(c, b, a) for a, b, c in np.transpose(values).tolist()], np.uint64)
+    want = np.array([block(c, b, a) for a, b, c in np.transpose(values).tolist()], np.uint64)
     assert_same(call("op_philox_low_u64", *values), want[:, 0])
     assert_same(call("op_philox_high_u64", *values), want[:, 1])
 

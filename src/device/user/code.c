@@ -1,5 +1,8 @@
 #include "device/user/code.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/error.h"
 #include "codegen/user.h"
 
@@ -24,5 +27,16 @@ jf_status code_launch(device_id device, const group *g, char *const *data) {
 }
 
 jf_status code_source(device_kind kind, const char *key, char **source) {
-    return user_device_code_source(key, device_name(device_with(kind, 0)), source);
+    char *kernel, *needs, *start = NULL;
+    TRY(user_device_code_source(key, device_name(device_with(kind, 0)), &kernel, &needs));
+    jf_status status =
+        device_expand(kind, "plain/code_words.jf", &(jfpp_definition){"words", needs}, 1, &start);
+    if (status == JF_OK && asprintf(source, "%s\n%s", start, kernel) < 0) {
+        *source = NULL;
+        status = fail_memory();
+    }
+    free(start);
+    free(kernel);
+    free(needs);
+    return status;
 }
