@@ -152,9 +152,10 @@ static jf_status choose_texts(jf_code_op *op, device_id device) {
                     WARP, MAX_BLOCK_THREADS, op->block);
     bool has_cpu = op->cpu_src && *op->cpu_src, has_gpu = op->gpu_src && *op->gpu_src;
     if (device ? has_cpu && !has_gpu : has_gpu && !has_cpu)
-        return fail(JF_ERROR_VALUE,
-                    "code: there is no %s_src for arrays on %s; add one, or move them with to_device",
-                    device ? "gpu" : "cpu", device_name(device));
+        return fail(
+            JF_ERROR_VALUE,
+            "code: there is no %s_src for arrays on %s; add one, or move them with to_device",
+            device ? "gpu" : "cpu", device_name(device));
     op->block = !device ? 0 : op->block ? op->block : MAX_BLOCK_THREADS;
     if (device) {
         op->cpu_src = op->gpu_src ? op->gpu_src : op->cpu_src;

@@ -4,6 +4,6 @@
 #include "codegen/user.h"
 
 /* jf_code, for a struct of the present size, and for gradients too. */
-jf_status apply_code(const jf_code_op *op, const code_role *role, jf_var *results);
+jf_status apply_code(const jf_code_op *given, const code_role *role, jf_var *results);
 
 #endif

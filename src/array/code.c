@@ -29,7 +29,8 @@ static void add_extents(call_record *record, int rank, const int64_t *shape) {
 
 static node *make_call(node_notes key, const jf_code_op *op, var *const *inputs,
                        const weak_scalar *data) {
-    size_t room = (size_t)(op->input_count + op->output_count) * JF_MAX_DIMS + op->data_count + CODE_GEOMETRY_SCALARS;
+    size_t room = (size_t)(op->input_count + op->output_count) * JF_MAX_DIMS + op->data_count +
+                  CODE_GEOMETRY_SCALARS;
     call_record *record = calloc(1, sizeof *record + room * sizeof *record->scalars);
     if (!record) {
         fail_memory();

@@ -51,9 +51,9 @@ enum {
  *
  * The source is known to compile with libtcc, so that both tiers refuse the same mistakes.
  *
- * If `op->block` is not 0 the cpu_ fields hold texts for a GPU. The key then starts with "gpu code",
- * and is not compiled. The kernel's pointers and words are those operands and scalars, and its rows
- * start at 0. The call's scalars end with two more: its grid and its block. */
+ * If `op->block` is not 0 the cpu_ fields hold texts for a GPU. The key then starts with "gpu
+ * code", and is not compiled. The kernel's pointers and words are those operands and scalars, and
+ * its rows start at 0. The call's scalars end with two more: its grid and its block. */
 jf_status user_code_key(const jf_code_op *op, const code_role *role, const array_type *inputs,
                         const jf_dtype *data, char **key);
 
@@ -65,7 +65,8 @@ void user_quote_error(const jf_code_op *op, const code_role *role);
 jf_status user_code_source(const char *key, char **source);
 
 /* For a GPU, as user_reword gives it. It goes after plain/code_words.jf. */
-jf_status user_device_code_source(const char *key, const char *dialect, char **source, char **needs);
+jf_status user_device_code_source(const char *key, const char *dialect, char **source,
+                                  char **needs);
 
 /* False if such an expression has no words but its operands and the functions that it calls. */
 bool user_may_name_a_type(const char *text);

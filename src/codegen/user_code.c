@@ -301,7 +301,8 @@ static jf_status expand_parts(const jf_code_op *op, const code_role *role, scope
     if (role)
         snprintf(aliases, sizeof aliases, "@include(" GRADIENT_NAMES ", jf_outputs=%d)\n",
                  role->forward_outputs);
-    snprintf(both_parts, sizeof both_parts, BOTH_PARTS, aliases, parts.texts[0].name, parts.texts[1].name);
+    snprintf(both_parts, sizeof both_parts, BOTH_PARTS, aliases, parts.texts[0].name,
+             parts.texts[1].name);
     jfpp_request request = {.name = FRAME,
                             .text = both_parts,
                             .definitions = names->definitions,

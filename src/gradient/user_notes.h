@@ -10,8 +10,8 @@ enum {
     MAX_CODE_DATA = 256
 };
 
-/* `notes->text` is the caller's to free, even after a failure. `data` are the op's, resolved. A code
- * op's texts are taken from its cpu_ fields, whatever device they are for. */
+/* `notes->text` is the caller's to free, even after a failure. `data` are the op's, resolved. A
+ * code op's texts are taken from its cpu_ fields, whatever device they are for. */
 jf_status write_elementwise_notes(const char *expression, const jf_elementwise_op *op,
                                   node_notes *notes);
 jf_status write_code_notes(const char *key, const char *name, const jf_code_op *op,

@@ -63,7 +63,7 @@ def test_casts_and_where(device, dtype):
     for target in DTYPES:
         assert_same(casts[target], reference.astype(a, target), target)
     for half in test_half.FORMATS:
-        got = jf.astype(jf.to_device(casts[half], "cpu"), jf.float32)
+        got = jf.astype(casts[half].to_device("cpu"), jf.float32)
         assert_same(got, test_half.rounded(np.longdouble(a), half), half)
 
 
