@@ -40,7 +40,7 @@ class _Record(SimpleNamespace):
         super().__init__(**fields)
         if "shape" in fields:
             self.shape = tuple(fields["shape"])
-        for role in fields.keys() & {"inputs", "temporaries", "outputs"}:
+        for role in fields.keys() & {"inputs", "temporaries", "outputs", "then"}:
             setattr(self, role, [_Record(array) for array in fields[role]])
 
     def __repr__(self) -> str:
@@ -65,8 +65,9 @@ class Explanation:
 
     @property
     def kernels(self) -> list[Any]:
-        """The steps that are generated, each with a `key` and a `source` that compiles alone."""
-        return [step for step in self._steps if step.kind == "kernel"]
+        """The generated kernels, each with a `key` and a `source` that compiles alone."""
+        generated = [step for step in self._steps if step.kind == "kernel"]
+        return [kernel for step in generated for kernel in (step, *getattr(step, "then", ()))]
 
     def graphviz(self) -> str:
         """The plan as a graph for `dot`."""
@@ -77,7 +78,7 @@ class Explanation:
 
 
 def explain(*arrays: Array, device: str | None = None) -> Explanation:
-    """The plan that `eval` would run for the arrays. Nothing is computed or changed."""
+    """The plan that `eval` would run, or would on `device`. Nothing is computed or changed."""
     for array in arrays:
         if not isinstance(array, Array):
             raise TypeError(f"explain takes jitfuse arrays, not {type(array).__name__}")

@@ -5,6 +5,7 @@
 
 #include "api/boundary.h"
 #include "base/error.h"
+#include "device/fused/fused.h"
 #include "insight/explanation.h"
 #include "runtime/builds.h"
 #include "runtime/settings.h"
@@ -82,11 +83,21 @@ static cut reason_for(const group_array *array, node *const *roots, int count) {
     return known ? reasons[reason] : (cut){"other", "the planner stores it"};
 }
 
+static bool list_keys(arena *memory, const group *g, const char ***keys) {
+    if (g->device && !g->calls)
+        return fused_keys(memory, g, keys) == JF_OK;
+    if ((*keys = arena_take(memory, 2, sizeof **keys)) && !g->routine)
+        **keys = g->key;
+    return *keys;
+}
+
 static bool describe_step(step *made, const group *g, notes *numbers, node *const *roots,
                           int count) {
     *made = (step){.g = g, .moved = summary_traffic(g, NULL)};
+    if (!list_keys(numbers->memory, g, &made->keys))
+        return false;
     if (!g->routine)
-        made->name = build_name(g->key, g->key_length);
+        made->name = build_name(*made->keys, strlen(*made->keys));
     if (!(made->arrays = arena_take(numbers->memory, g->array_count, sizeof *made->arrays)))
         return false;
     made->arrays_end = made->arrays;
@@ -146,8 +157,9 @@ static jf_status write_report(const explanation *found, jf_format format, char *
     return status;
 }
 
-static jf_status explain_roots(node *const *roots, int count, jf_format format, char **report) {
-    plan made = {0};
+/* `made` is an empty plan. */
+static jf_status explain_roots(plan made, node *const *roots, int count, jf_format format,
+                               char **report) {
     explanation found = {0};
     /* evaluate gives a lone number its memory with no launch. */
     bool is_number = count == 1 && roots[0]->kind == NODE_SCALAR && roots[0]->size == 1;
@@ -170,9 +182,9 @@ jf_status jf_explain(int count, const jf_var *arrays, const char *device, jf_for
     *report = NULL;
     if (count < 0 || (count && !arrays))
         return fail(JF_ERROR_VALUE, "explain: the arrays are not a list");
-    if (device && strcmp(device, "cpu") != 0 && strcmp(device, "cpu:0") != 0)
-        return fail(JF_ERROR_VALUE, "explain: there is no device '%.40s'; jitfuse runs on 'cpu'",
-                    device);
+    plan empty = {.pretends = device};
+    if (device)
+        TRY(device_named("explain", device, &empty.pretended));
     if ((unsigned)format > JF_FORMAT_GRAPHVIZ)
         return fail(JF_ERROR_VALUE, "explain: %d is no format", (int)format);
     TRY(settings_check());
@@ -183,7 +195,8 @@ jf_status jf_explain(int count, const jf_var *arrays, const char *device, jf_for
     int found = 0;
     while (found < count && (roots[found] = take_root(arrays[found])))
         found++;
-    jf_status status = found < count ? error_status() : explain_roots(roots, count, format, report);
+    jf_status status =
+        found < count ? error_status() : explain_roots(empty, roots, count, format, report);
     while (found)
         node_release(roots[--found]);
     free(roots);

@@ -20,7 +20,8 @@ typedef struct explained_array {
 typedef struct step {
     const group *g;
     explained_array *arrays, *arrays_end; /* without a call's unwanted outputs */
-    short_text name;                      /* empty for a routine */
+    const char **keys; /* of its kernels, and then NULL. Only a device has more than one */
+    short_text name;   /* of the first; empty for a routine */
     traffic moved;
 } step;
 

@@ -6,7 +6,9 @@
 #include "backend/backend.h"
 #include "base/error.h"
 #include "codegen/source.h"
+#include "device/device.h"
 #include "insight/explanation.h"
+#include "runtime/builds.h"
 #include "runtime/settings.h"
 
 static void write_shape(FILE *out, const node *n) {
@@ -33,6 +35,10 @@ static void write_loops(FILE *out, const group *g, const char *opening, const ch
 
 static void write_heading(FILE *out, const step *s, int index) {
     fprintf(out, "step %d: %s%s", index, s->g->routine ? "routine" : "kernel ", s->name.text);
+    for (const char **key = s->keys; *key && key[1]; key++)
+        fprintf(out, " then %s", build_name(key[1], strlen(key[1])).text);
+    if (s->g->device)
+        fprintf(out, " on %s", device_name(s->g->device));
     if (s->g->stage_count > 1)
         fprintf(out, ", %d stages", s->g->stage_count);
     write_loops(out, s->g, ", over ", " x ");
@@ -136,13 +142,13 @@ static void write_target(FILE *out, const char *options) {
     }
 }
 
-static jf_status write_json_source(FILE *out, const group *g) {
+static jf_status write_cpu_source(FILE *out, const char *key) {
     isa_level isa = settings_isa();
     const char *options = native_options(isa);
     bool has_target = strstr(options, " -m");
     char *body, *source = NULL;
     size_t size;
-    TRY(source_from_key(g->key, TIER_NATIVE, isa, &body));
+    TRY(source_from_key(key, TIER_NATIVE, isa, &body));
     FILE *text = open_memstream(&source, &size);
     if (text) {
         fprintf(text, "/* jitfuse compiles this with %s */\n", options);
@@ -157,6 +163,36 @@ static jf_status write_json_source(FILE *out, const group *g) {
         return fail_memory();
     write_json_string(out, source);
     free(source);
+    return JF_OK;
+}
+
+static jf_status write_device_source(FILE *out, device_id device, const char *key) {
+    char *source;
+    TRY(device_source(device_kind_of(device), key, &source));
+    write_json_string(out, source);
+    free(source);
+    return JF_OK;
+}
+
+/* `key` is NULL for a routine. */
+static jf_status write_json_code(FILE *out, device_id device, const char *key) {
+    fputs(", \"key\": ", out);
+    write_json_string(out, key ? key : "");
+    fputs(key ? ", \"source\": " : ", \"source\": \"\"", out);
+    return !key     ? JF_OK
+           : device ? write_device_source(out, device, key)
+                    : write_cpu_source(out, key);
+}
+
+static jf_status write_json_followers(FILE *out, const step *s) {
+    fputs(", \"then\": [", out);
+    for (const char **key = s->keys; *key && key[1]; key++) {
+        fprintf(out, "%s{\"kind\": \"kernel\", \"name\": \"%s\"", key == s->keys ? "" : ", ",
+                build_name(key[1], strlen(key[1])).text);
+        TRY(write_json_code(out, s->g->device, key[1]));
+        putc('}', out);
+    }
+    putc(']', out);
     return JF_OK;
 }
 
@@ -196,13 +232,11 @@ static jf_status write_json_step(FILE *out, const step *s) {
     write_json_arrays(out, s, ROLE_INPUT, "inputs");
     write_json_arrays(out, s, ROLE_TEMPORARY, "temporaries");
     write_json_arrays(out, s, ROLE_OUTPUT, "outputs");
-    fputs(", \"key\": ", out);
-    write_json_string(out, s->g->routine ? "" : s->g->key);
-    fputs(", \"source\": ", out);
-    if (s->g->routine)
-        fputs("\"\"", out);
-    else
-        TRY(write_json_source(out, s->g));
+    TRY(write_json_code(out, s->g->device, *s->keys));
+    if (s->g->device) {
+        fprintf(out, ", \"device\": \"%s\"", device_name(s->g->device));
+        TRY(write_json_followers(out, s));
+    }
     putc('}', out);
     return JF_OK;
 }

@@ -72,8 +72,8 @@ static void bad_calls_are_refused(void) {
     char *text = (char *)"";
     jf_var x = INTEGERS(1), pair[] = {x, jf_add(INTEGERS(1, 2), INTEGERS(1, 2, 3))};
     CHECK(jf_explain(2, pair, NULL, JF_FORMAT_TEXT, &text) == JF_ERROR_VALUE && !text);
-    CHECK(jf_explain(1, &x, "cuda", JF_FORMAT_TEXT, &text) == JF_ERROR_VALUE);
-    CHECK_CONTAINS(jf_last_error(), "explain: there is no device 'cuda'");
+    CHECK(jf_explain(1, &x, "tpu", JF_FORMAT_TEXT, &text) == JF_ERROR_VALUE);
+    CHECK_CONTAINS(jf_last_error(), "explain: a device is cpu, cuda or opencl");
     CHECK(jf_explain(1, &x, "cpu", 3, &text) == JF_ERROR_VALUE);
     CHECK(jf_explain(-1, &x, NULL, JF_FORMAT_TEXT, &text) == JF_ERROR_VALUE);
     CHECK(jf_explain(1, NULL, NULL, JF_FORMAT_TEXT, &text) == JF_ERROR_VALUE);

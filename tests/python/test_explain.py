@@ -138,8 +138,8 @@ def test_dot_draws_the_plan_whatever_the_names(tmp_path):
 def test_bad_arguments():
     with pytest.raises(TypeError, match="explain takes jitfuse arrays, not list"):
         jf.explain([1])
-    with pytest.raises(ValueError, match="no device 'cuda'"):
-        jf.explain(ready(1), device="cuda")
+    with pytest.raises(ValueError, match="a device is cpu, cuda or opencl.* not 'tpu'"):
+        jf.explain(ready(1), device="tpu")
 
 
 def test_a_profile_has_a_row_for_each_kernel_and_tier():

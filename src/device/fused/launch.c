@@ -1,9 +1,30 @@
 /* Packs each pass's pointers and words, as pass.h lays them out, and launches it. */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
 #include "device/fused/pass.h"
+#include "runtime/settings.h"
+
+enum {
+    /* Below this many structs, a launch is too short for a timer to tell the forms apart. */
+    FEWEST_TRIED = 1 << 18
+};
+
+static _Atomic struct_form forced_form = STRUCT_FORMS;
+
+void fused_force(struct_form form) {
+    forced_form = form;
+}
+
+/* Vectors serve until a trial says otherwise. */
+static work new_work(arena *memory, const group *g) {
+    struct_form form = atomic_load_explicit(&forced_form, memory_order_relaxed);
+    bool forced = form != STRUCT_FORMS;
+    return (work){
+        .memory = memory, .g = g, .form = forced ? form : STRUCTS_VECTOR, .forced = forced};
+}
 
 /* Granlund and Montgomery's: n / extent is (the high half of n * multiplier, plus n) >> shift. */
 static void put_divisor(int64_t *row, int64_t extent, bool wide) {
@@ -88,19 +109,42 @@ static jf_status check_dtypes(device_id device, const group *g) {
     return JF_OK;
 }
 
+static bool is_tried(const work *all) {
+    const stage *nest = all->g->stages;
+    return all->has_structs && !all->forced && !all->first->next && settings_tuning() &&
+           shape_size(nest->rank, nest->extents) >= FEWEST_TRIED;
+}
+
+static jf_status launch_tried(device_id device, work *all, char *const *data) {
+    all->form = STRUCTS_SHUFFLED;
+    TRY(passes_make(all, data));
+    const char *key = pass_key(all, all->first);
+    if (!key)
+        return JF_ERROR_MEMORY;
+    form_turn turn = trials_choose(device, key);
+    all->form = turn.form;
+    TRY(passes_make(all, data));
+    device_timer *timer = turn.timed ? device_start_timer(device) : NULL;
+    jf_status status = launch_passes(device, all);
+    int64_t nanoseconds = device_stop_timer(device, timer);
+    if (status == JF_OK && nanoseconds)
+        trials_record(device, key, turn.form, nanoseconds);
+    return status;
+}
+
 jf_status fused_launch(device_id device, const group *g, char *const *data) {
     TRY(check_dtypes(device, g));
     arena memory = {0};
-    work all = {.memory = &memory, .g = g};
+    work all = new_work(&memory, g);
     jf_status status = passes_make(&all, data);
     if (status == JF_OK)
-        status = launch_passes(device, &all);
+        status = is_tried(&all) ? launch_tried(device, &all, data) : launch_passes(device, &all);
     arena_free(&memory);
     return status;
 }
 
 jf_status fused_keys(arena *memory, const group *g, const char ***keys) {
-    work all = {.memory = memory, .g = g};
+    work all = new_work(memory, g);
     TRY(passes_make(&all, NULL));
     size_t count = 0;
     for (const pass *p = all.first; p; p = p->next)

@@ -121,13 +121,14 @@ typedef struct work {
     arena *memory;
     const group *g;
     struct_form form;
+    bool forced; /* by fused_force */
     bool has_structs;
     int array_count;
     work_array *arrays;
     pass *first, **end;
 } work;
 
-/* Fills in what follows `form`. `data` may be NULL. */
+/* Fills in what follows `forced`. `data` may be NULL. */
 jf_status passes_make(work *all, char *const *data);
 
 /* Gives the number of a new scratch array. */
@@ -186,6 +187,22 @@ void teams_choose(loop *run, int threads, bool may_split, bool merging);
 
 /* Makes packs of a map's structs, if the form at hand moves them together. */
 void structs_choose(work *all, loop *run);
+
+/* ---- Trials ---- */
+
+/* The form for a launch of work with structs, which may be on trial. If so, `timed` is set. */
+typedef struct form_turn {
+    struct_form form;
+    bool timed;
+} form_turn;
+
+/* `key` is that of the shuffled form, whose row in the cache keeps the verdict. */
+form_turn trials_choose(device_id device, const char *key);
+void trials_record(device_id device, const char *key, struct_form form, int64_t nanoseconds);
+
+/* For tests: every launch takes this form and is specialised however small it is, until the form
+ * is STRUCT_FORMS again. */
+void fused_force(struct_form form);
 
 /* ---- Keys ---- */
 

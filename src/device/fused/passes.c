@@ -24,6 +24,10 @@ static int64_t stage_size(const stage *nest) {
     return shape_size(nest->rank, nest->extents);
 }
 
+static bool is_small(const work *all, int64_t size) {
+    return size < FEWEST_SPECIALISED && !all->forced;
+}
+
 int work_add_array(work *all, int64_t count, int item) {
     int64_t bytes;
     if (__builtin_mul_overflow(count, item, &bytes))
@@ -118,7 +122,7 @@ jf_status passes_add_stage(work *all, const stage *nest) {
             return JF_ERROR_MEMORY;
         loop *run = p->loops;
         TRY(loop_open(all, nest, run));
-        loop_choose(all, run, merging || stage_size(nest) < FEWEST_SPECIALISED, 0);
+        loop_choose(all, run, merging || is_small(all, stage_size(nest)), 0);
         if (run->kind != LOOP_REDUCE) {
             passes_finish_loop(all, p, run->kind == LOOP_TILES ? 1 : p->threads * run->copies);
             return JF_OK;
@@ -183,7 +187,7 @@ static jf_status try_one_pass(work *all, bool *done) {
     for (const stage *nest = g->stages; nest < g->stages + g->stage_count; nest++)
         size = greater(size, stage_size(nest));
     int64_t slab_size = size / g->slabs;
-    bool general = size < FEWEST_SPECIALISED;
+    bool general = is_small(all, size);
     if (!general && slab_size > MOST_BLOCK_ELEMENTS && g->slabs < ENOUGH_SLABS)
         return JF_OK;
     int64_t slabs = choose_slabs(all, lesser(slab_size, BLOCK_ELEMENTS));

@@ -72,7 +72,7 @@ void structs_choose(work *all, loop *run) {
     find_packs(all, run, 2);
     if (run->pack_count)
         all->has_structs = true;
-    else if (all->form == STRUCTS_SHUFFLED)
+    else if (all->forced)
         find_packs(all, run, 1);
     for (int k = 0; k < run->operand_count; k++)
         if (run->operands[k].pack && all->form != STRUCTS_PLAIN)
