@@ -312,6 +312,7 @@ static void test_a_child_of_fork_is_refused(void) {
     char *data = device_take(gpu, 80);
     pid_t child = fork();
     if (child == 0) {
+        checks_failed = 0;
         CHECK(add(data, NULL, 10, 0) == JF_ERROR_DEVICE);
         CHECK_FAILED(JF_ERROR_DEVICE, "child of fork");
         CHECK(device_count(device_kind_of(gpu)) == 0);
