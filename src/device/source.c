@@ -16,7 +16,6 @@
 #include "device/fused/fused.h"
 #include "device/user/code.h"
 
-#pragma weak fused_source
 #pragma weak code_source
 
 #define TEMPLATE_LINE "gpu template\n"

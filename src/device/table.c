@@ -8,8 +8,6 @@
 #include "base/numbers.h"
 #include "graph/dtype.h"
 
-#pragma weak cuda_driver
-
 typedef struct back_end {
     const driver *calls;
     int count;           /* 0 until it is loaded */
