@@ -80,9 +80,16 @@ static jf_status leave_blank(const routine_array *arrays, const int64_t *argumen
     return JF_OK;
 }
 
+static jf_status leave_blank_there(device_id device, const routine_array *arrays,
+                                   const int64_t *arguments) {
+    (void)device;
+    return leave_blank(arrays, arguments);
+}
+
 /* Memory with nothing in it yet. */
 static node *blank(const frame *f, jf_dtype dtype) {
-    static const routine allocate = {"blank", leave_blank, .strided = false};
+    static const routine allocate = {
+        .name = "blank", .run = leave_blank, .run_on_device = leave_blank_there};
     const routine_call call = {&allocate, .output_count = 1,
                                .outputs = &(jf_code_output){dtype, f->rank, f->shape}};
     var *made = NULL;

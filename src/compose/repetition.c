@@ -5,6 +5,7 @@
 
 #include "api/compose.h"
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 
 enum {
     EAGER_COPIES = 4
@@ -131,6 +132,38 @@ static jf_status repeat_blocks(const routine_array *arrays, const int64_t *argum
     return JF_OK;
 }
 
+/* Each block of the result seeks its number among the running sums of the counts. */
+static jf_status queue_repeat(device_id device, const routine_array *arrays,
+                              const int64_t *arguments) {
+    const routine_array *x = &arrays[0], *result = &arrays[2];
+    const int axis = (int)arguments[0];
+    const int64_t block = shape_size(x->rank - axis - 1, x->shape + axis + 1);
+    const int64_t length = x->shape[axis], total = result->shape[axis];
+    workspace w = {.device = device};
+    device_scan ends = scan_along(&arrays[1], 0);
+    ends.results = workspace_take(&w, length, sizeof(int64_t));
+    scan_on_device(&w, &ends);
+    device_move move = {.route = {.size = 1},
+                        .item = dtypes[x->dtype].size,
+                        .indexed = x->data,
+                        .packed = result->data,
+                        .places = workspace_take(&w, total, sizeof(int64_t)),
+                        .step = block};
+    search_on_device(&w, &(device_search){{.size = sizeof(int64_t), .parts = 1},
+                                          SEARCH_RIGHT,
+                                          length - 1,
+                                          total,
+                                          ends.results,
+                                          NULL,
+                                          move.places});
+    route_add(&move.route,
+              (route_axis){shape_size(axis, x->shape), {length * block, total * block}});
+    route_add(&move.route, (route_axis){total, {0, block, 1}});
+    route_add(&move.route, (route_axis){block, {1, 1}});
+    move_on_device(&w, &move);
+    return workspace_end(&w);
+}
+
 static jf_status repeat_gradient(const routine_backward *given, jf_var *results) {
     array_facts x;
     TRY(facts_of(given->inputs[0], &x));
@@ -147,7 +180,10 @@ static jf_status repeat_gradient(const routine_backward *given, jf_var *results)
     return jf_check(results[0]);
 }
 
-static const routine repeat_routine = {"repeat", repeat_blocks, .gradient = repeat_gradient};
+static const routine repeat_routine = {.name = "repeat",
+                                       .run = repeat_blocks,
+                                       .gradient = repeat_gradient,
+                                       .run_on_device = queue_repeat};
 
 static jf_status add_up(const int64_t *counts, int64_t length, int64_t *total) {
     *total = 0;
@@ -158,6 +194,26 @@ static jf_status add_up(const int64_t *counts, int64_t length, int64_t *total) {
             return fail(JF_ERROR_VALUE, "repeat: the result is too large for an array");
     }
     return JF_OK;
+}
+
+/* Gives the counts, evaluated. Those on a device come to the host only if one
+ * is negative or so large that their sum might overflow. */
+static jf_var count_copies(jf_var counts, const array_facts *given, int64_t *total) {
+    if (given->device && given->size > 1) {
+        jf_var highest = jf_max(jf_astype(counts, JF_UINT64), JF_ALL_AXES, false);
+        jf_var fits = jf_less_equal(highest, jf_int(INT64_MAX / given->size));
+        jf_var sum = jf_where(fits, jf_sum(counts, JF_ALL_AXES, false), jf_int(-1));
+        CHECK_OR_REFUSE(jf_eval(2, (jf_var[]){counts, sum}));
+        CHECK_OR_REFUSE(jf_read(sum, total, sizeof *total));
+        if (*total >= 0)
+            return counts;
+    }
+    const void *data;
+    int64_t stride;
+    jf_var snapshot = jf_snapshot(counts, &data, &stride);
+    CHECK_OR_REFUSE(jf_check(snapshot));
+    CHECK_OR_REFUSE(add_up(data, given->size, total));
+    return given->device ? counts : snapshot;
 }
 
 static jf_var repeat(jf_var x, jf_var repeats, int axis) {
@@ -175,13 +231,10 @@ static jf_var repeat(jf_var x, jf_var repeats, int axis) {
     int64_t total = given.value.dtype == JF_UINT64 ? INT64_MAX : given.value.integer;
     jf_var counts = JF_ABSENT;
     if (!given.weak) {
-        const void *data;
-        int64_t stride;
         if (given.dtype == JF_UINT64)
             repeats = jf_minimum(repeats, jf_int(INT64_MAX));
-        counts = jf_snapshot(jf_astype(repeats, JF_INT64), &data, &stride);
+        counts = count_copies(jf_astype(repeats, JF_INT64), &given, &total);
         CHECK_OR_REFUSE(jf_check(counts));
-        CHECK_OR_REFUSE(add_up(data, given.size, &total));
     }
     if (given.size == 1) {
         int64_t times[JF_MAX_DIMS];

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "indexing/indexing.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -96,11 +97,23 @@ static void check_task(void *context, int64_t task, int thread) {
         job->failed = true;
 }
 
-static jf_status check_array(const routine_array *array, const int64_t *arguments) {
+static int64_t lowest_index(jf_dtype dtype, int64_t extent) {
+    return dtypes[dtype].kind == KIND_SIGNED ? -extent : 0;
+}
+
+static jf_status refuse_index(int64_t bad, jf_dtype dtype, const int64_t *arguments) {
     static const char *const names[] = {"index", "take", "take_along_axis"};
+    bool negative = dtypes[dtype].kind == KIND_SIGNED && bad < 0;
+    return fail(JF_ERROR_INDEX, "%s: %s%" PRIu64 " is out of range for axis %d, of extent %" PRId64,
+                names[arguments[BOUND_CALLER]], negative ? "-" : "",
+                negative ? -(uint64_t)bad : (uint64_t)bad, (int)arguments[BOUND_AXIS],
+                arguments[BOUND_EXTENT]);
+}
+
+static jf_status check_array(const routine_array *array, const int64_t *arguments) {
     int64_t extent = arguments[BOUND_EXTENT], bad = 0;
-    bool is_signed = dtypes[array->dtype].kind == KIND_SIGNED;
-    checking job = {.array = array, .lowest = is_signed ? -extent : 0, .highest = extent - 1};
+    checking job = {
+        .array = array, .lowest = lowest_index(array->dtype, extent), .highest = extent - 1};
     walk_axes(&job.elements, array, 0, array->rank);
     int64_t size = job.elements.size;
     threads_run(schedule_threads(4.0 * (double)size), divide_up(size, INDEXES_PER_TASK), check_task,
@@ -108,10 +121,7 @@ static jf_status check_array(const routine_array *array, const int64_t *argument
     if (!job.failed)
         return JF_OK;
     find_bad_index(&job, 0, size, &bad);
-    bool negative = is_signed && bad < 0;
-    return fail(JF_ERROR_INDEX, "%s: %s%" PRIu64 " is out of range for axis %d, of extent %" PRId64,
-                names[arguments[BOUND_CALLER]], negative ? "-" : "",
-                negative ? -(uint64_t)bad : (uint64_t)bad, (int)arguments[BOUND_AXIS], extent);
+    return refuse_index(bad, array->dtype, arguments);
 }
 
 static jf_status run_check(const routine_array *arrays, const int64_t *arguments) {
@@ -121,7 +131,33 @@ static jf_status run_check(const routine_array *arrays, const int64_t *arguments
     return JF_OK;
 }
 
-static const routine check_routine = {"check_indexes", run_check, .strided = true};
+static jf_status await_check(device_id device, const routine_array *arrays,
+                             const int64_t *arguments) {
+    const int64_t extent = arguments[BOUND_EXTENT];
+    const routine_array *passed = arrays + arguments[BOUND_INPUTS];
+    for (const routine_array *x = arrays; x < passed; x++) {
+        workspace w = {.device = device};
+        const index_verdict verdict = check_indexes(
+            &w, &(index_reading){x, lowest_index(x->dtype, extent), .extent = extent});
+        TRY(workspace_end(&w));
+        if (verdict.is_bad)
+            return refuse_index(verdict.first_bad, x->dtype, arguments);
+    }
+    return device_upload(device, passed->data, &(bool){true}, sizeof(bool));
+}
+
+static const routine check_routine = {
+    .name = "check_indexes", .run = run_check, .strided = true, .run_on_device = await_check};
+
+static jf_var checked(const selection *s, int axis, int count, const jf_var *inputs) {
+    const int64_t arguments[] = {s->caller, s->picks[axis].given_axis, s->facts.shape[axis], count};
+    const jf_code_output output = {.dtype = JF_BOOL};
+    jf_var passed;
+    apply_routine(
+        &(routine_call){&check_routine, count, 1, &output, BOUND_ARGUMENT_COUNT, arguments}, inputs,
+        &passed);
+    return passed;
+}
 
 jf_status check_now(const selection *s, int axis) {
     const pick *p = &s->picks[axis];
@@ -129,6 +165,8 @@ jf_status check_now(const selection *s, int axis) {
     const void *data;
     int64_t strides[JF_MAX_DIMS];
     TRY(facts_of(p->indexes, &facts));
+    if (facts.device && !facts.weak)
+        return jf_read(checked(s, axis, 1, &p->indexes), &(bool){false}, sizeof(bool));
     TRY(jf_check(jf_snapshot(p->indexes, &data, strides)));
     return check_array(
         &(routine_array){(char *)data, facts.dtype, facts.rank, facts.shape, strides},
@@ -149,16 +187,11 @@ static bool is_long_formula(jf_var indexes) {
 
 jf_var check_later(const selection *s, int axis) {
     const pick *p = &s->picks[axis];
-    jf_var inputs[2] = {apart_from(JF_ABSENT, p->indexes)}, passed;
+    jf_var inputs[2] = {apart_from(JF_ABSENT, p->indexes)};
     int count = 1;
     if (is_long_formula(p->indexes)) {
         inputs[0] = jf_min(p->indexes, JF_ALL_AXES, false);
         inputs[count++] = jf_max(p->indexes, JF_ALL_AXES, false);
     }
-    const int64_t arguments[] = {s->caller, p->given_axis, s->facts.shape[axis], count};
-    const jf_code_output output = {.dtype = JF_BOOL};
-    apply_routine(
-        &(routine_call){&check_routine, count, 1, &output, BOUND_ARGUMENT_COUNT, arguments}, inputs,
-        &passed);
-    return passed;
+    return checked(s, axis, count, inputs);
 }

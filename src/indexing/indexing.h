@@ -69,6 +69,13 @@ jf_status check_unused(const selection *s);
 /* A bool with no axes that is true, or whose evaluation fails as check_now would. */
 jf_var check_later(const selection *s, int axis);
 
+/* device_moves.c */
+
+typedef jf_status device_mover(device_id device, const routine_array *arrays,
+                               const int64_t *arguments);
+
+device_mover queue_compress, queue_expand, queue_scatter;
+
 /* gather.c */
 
 jf_var gather(const selection *s);

@@ -1,1 +1,1 @@
-core_sources += files('bounds.c', 'gather.c', 'gradient.c', 'moves.c', 'selected.c', 'subscripts.c')
+core_sources += files('bounds.c', 'device_moves.c', 'gather.c', 'gradient.c', 'moves.c', 'selected.c', 'subscripts.c')

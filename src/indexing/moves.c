@@ -233,9 +233,16 @@ static jf_status run_expand(const routine_array *arrays, const int64_t *argument
     return move_masked(&arrays[3], &arrays[2], &arrays[1], INDEXED, arguments);
 }
 
-const routine compress_routine = {"compress", run_compress, .strided = true,
-                                  .gradient = compress_gradient};
-const routine expand_routine = {"expand", run_expand, .strided = true, .gradient = expand_gradient};
+const routine compress_routine = {.name = "compress",
+                                  .run = run_compress,
+                                  .strided = true,
+                                  .gradient = compress_gradient,
+                                  .run_on_device = queue_compress};
+const routine expand_routine = {.name = "expand",
+                                .run = run_expand,
+                                .strided = true,
+                                .gradient = expand_gradient,
+                                .run_on_device = queue_expand};
 
 /* ---- Integer arrays ---- */
 
@@ -343,5 +350,8 @@ static jf_status run_scatter(const routine_array *arrays, const int64_t *argumen
     return JF_OK;
 }
 
-const routine scatter_routine = {"scatter", run_scatter, .strided = true,
-                                 .gradient = scatter_gradient};
+const routine scatter_routine = {.name = "scatter",
+                                 .run = run_scatter,
+                                 .strided = true,
+                                 .gradient = scatter_gradient,
+                                 .run_on_device = queue_scatter};

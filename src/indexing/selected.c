@@ -48,10 +48,17 @@ jf_var apart_from(jf_var target, jf_var input) {
 
 /* The mask is a copy: it is dense and never changes, so a routine finds as many picks as this. */
 static jf_status count_mask(jf_var mask, int64_t *count) {
+    array_facts facts;
     const void *data;
     int64_t strides[JF_MAX_DIMS];
+    TRY(facts_of(mask, &facts));
+    if (facts.device) {
+        jf_var total = jf_count_nonzero(mask, JF_ALL_AXES, false);
+        TRY(jf_eval(2, (jf_var[]){mask, total}));
+        return jf_read(total, count, sizeof *count);
+    }
     TRY(jf_check(jf_snapshot(mask, &data, strides)));
-    *count = count_true(data, jf_size(mask));
+    *count = count_true(data, facts.size);
     return JF_OK;
 }
 
@@ -92,9 +99,10 @@ static jf_status fill_masked(const selection *s, jf_var value) {
     return jf_assign(s->array, jf_where(mask, jf_full(value, s->facts.dtype, 0, NULL), s->array));
 }
 
-/* Then a write in place beats a `where`. A pending mask is not evaluated to find out. */
+/* Then a write in place beats a `where`. A pending mask is not evaluated to find out, and nor is a
+ * device waited for. */
 static bool is_sparse_write(const selection *s) {
-    if (s->facts.size < LARGE_SIZE)
+    if (s->facts.size < LARGE_SIZE || s->facts.device)
         return false;
     node_kind target = kind_beneath(s->array);
     int64_t count;

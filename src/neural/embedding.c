@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "indexing/indexing.h"
 #include "neural/neural.h"
 
@@ -13,6 +14,11 @@ enum {
     SOURCE,
     RESULT
 };
+
+static jf_status refuse_row(int64_t index, jf_dtype dtype, int64_t rows) {
+    return fail(JF_ERROR_INDEX, "embedding: %s is out of range for %" PRId64 " rows",
+                describe_index(index, dtype).text, rows);
+}
 
 /* Moves the row at `position` among the picks, and `row` in the table. */
 typedef void row_mover(const routine_array *arrays, int64_t position, int64_t row);
@@ -28,8 +34,7 @@ static jf_status move_rows(const routine_array *arrays, int64_t rows, row_mover 
         const int64_t *given = load_indexes(indexes, &elements, first, count, room);
         for (int k = 0; k < count; k++) {
             if ((uint64_t)given[k] >= (uint64_t)rows)
-                return fail(JF_ERROR_INDEX, "embedding: %s is out of range for %" PRId64 " rows",
-                            describe_index(given[k], indexes->dtype).text, rows);
+                return refuse_row(given[k], indexes->dtype, rows);
             move(arrays, first + k, given[k]);
         }
     }
@@ -75,10 +80,58 @@ static jf_status run_summing(const routine_array *arrays, const int64_t *argumen
     return move_rows(arrays, table->shape[0], add_row);
 }
 
+/* The indexes as int64, in scratch memory. */
+static char *checked_rows(workspace *w, const routine_array *indexes, int64_t rows) {
+    const int64_t count = shape_size(indexes->rank, indexes->shape);
+    if (!count)
+        return NULL;
+    char *places = workspace_take(w, count, sizeof(int64_t));
+    const index_verdict verdict =
+        check_indexes(w, &(index_reading){indexes, .extent = rows, .places = places, .step = 1});
+    if (verdict.is_bad)
+        w->status = refuse_row(verdict.first_bad, indexes->dtype, rows);
+    return places;
+}
+
+static jf_status queue_picking(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    (void)arguments;
+    const routine_array *indexes = &arrays[INDEXES], *table = &arrays[SOURCE];
+    const int64_t count = shape_size(indexes->rank, indexes->shape), width = table->shape[1];
+    workspace w = {.device = device};
+    device_move move = {.route = {.size = 1},
+                        .item = dtypes[table->dtype].size,
+                        .indexed = table->data,
+                        .packed = arrays[RESULT].data,
+                        .places = checked_rows(&w, indexes, table->shape[0]),
+                        .step = table->strides[0]};
+    route_add(&move.route, (route_axis){count, {0, width, 1}});
+    route_add(&move.route, (route_axis){width, {table->strides[1], 1}});
+    move_on_device(&w, &move);
+    return workspace_end(&w);
+}
+
+static jf_status queue_summing(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    (void)arguments;
+    const routine_array *indexes = &arrays[INDEXES], *table = &arrays[RESULT];
+    workspace w = {.device = device};
+    sum_rows_at(&w, checked_rows(&w, indexes, table->shape[0]),
+                shape_size(indexes->rank, indexes->shape), arrays[SOURCE].data, table);
+    return workspace_end(&w);
+}
+
 static routine_gradient picking_gradient, summing_gradient;
 
-static const routine picking = {"embedding", run_picking, true, picking_gradient};
-static const routine summing = {"embedding_gradient", run_summing, false, summing_gradient};
+static const routine picking = {.name = "embedding",
+                                .run = run_picking,
+                                .strided = true,
+                                .gradient = picking_gradient,
+                                .run_on_device = queue_picking};
+static const routine summing = {.name = "embedding_gradient",
+                                .run = run_summing,
+                                .gradient = summing_gradient,
+                                .run_on_device = queue_summing};
 
 static jf_var moved_rows(const routine *mover, jf_var indices, jf_var source, jf_dtype dtype,
                          const array_facts *result) {

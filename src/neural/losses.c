@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "indexing/indexing.h"
 #include "neural/neural.h"
 
@@ -17,6 +18,12 @@ enum {
     CLASS_OF_LOGITS,
     CLASS_ARGUMENT_COUNT
 };
+
+static jf_status refuse_class(int64_t given, jf_dtype dtype, const int64_t *arguments) {
+    return fail(JF_ERROR_INDEX, "%s: the target %s is out of range for %" PRId64 " classes",
+                arguments[CLASS_OF_LOGITS] ? "cross_entropy" : "nll_loss",
+                describe_index(given, dtype).text, arguments[CLASS_COUNT]);
+}
 
 /* Checks a target. Gives it as int32 with IGNORED where it is, and a count of the others. */
 static jf_status read_classes(const routine_array *arrays, const int64_t *arguments) {
@@ -33,10 +40,7 @@ static jf_status read_classes(const routine_array *arrays, const int64_t *argume
         for (int k = 0; k < count; k++) {
             bool ignored = given[k] == arguments[CLASS_TO_IGNORE] && (is_signed || given[k] >= 0);
             if (!ignored && (uint64_t)given[k] >= (uint64_t)arguments[CLASS_COUNT])
-                return fail(JF_ERROR_INDEX,
-                            "%s: the target %s is out of range for %" PRId64 " classes",
-                            arguments[CLASS_OF_LOGITS] ? "cross_entropy" : "nll_loss",
-                            describe_index(given[k], target->dtype).text, arguments[CLASS_COUNT]);
+                return refuse_class(given[k], target->dtype, arguments);
             classes[first + k] = ignored ? IGNORED : (int32_t)given[k];
             counted += !ignored;
         }
@@ -45,7 +49,23 @@ static jf_status read_classes(const routine_array *arrays, const int64_t *argume
     return JF_OK;
 }
 
-static const routine class_reading = {"check_classes", read_classes, .strided = true};
+static jf_status await_classes(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    const routine_array *target = &arrays[0];
+    const int64_t ignored = arguments[CLASS_TO_IGNORE];
+    const index_reading reading = {
+        target, .extent = arguments[CLASS_COUNT], .classes = arrays[1].data,
+        .ignores = ignored >= 0 || dtypes[target->dtype].kind == KIND_SIGNED, .ignored = ignored};
+    workspace w = {.device = device};
+    const index_verdict verdict = check_indexes(&w, &reading);
+    TRY(workspace_end(&w));
+    if (verdict.is_bad)
+        return refuse_class(verdict.first_bad, target->dtype, arguments);
+    return device_upload(device, arrays[2].data, &verdict.counted, sizeof verdict.counted);
+}
+
+static const routine class_reading = {
+    .name = "check_classes", .run = read_classes, .strided = true, .run_on_device = await_classes};
 
 static jf_status check_target(const array_facts *in, const array_facts *target) {
     if (!dtype_is_integer(target->dtype))

@@ -279,8 +279,9 @@ static jf_status run_step(method *m, arena *memory) {
     if (!plan.targets || !plan.values)
         return error_status();
 
-    /* An inner scope, so that no handle keeps an intermediate in memory during the evaluation. */
-    const composition inner = compose_begin(m->name, 0, NULL);
+    /* An inner scope, so that no handle keeps an intermediate in memory during the evaluation. Its
+     * scalars go to the parameters' device. */
+    const composition inner = compose_begin(m->name, u->count > 0, u->parameters);
     jf_status status = inner.open ? plan_step(m, &plan) : JF_ERROR_MEMORY;
     TRY(compose_end_all(&inner, status, plan.count, plan.values));
     TRY(check_distinct(&plan, memory));

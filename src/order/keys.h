@@ -3,6 +3,7 @@
 #ifndef JF_ORDER_KEYS_H
 #define JF_ORDER_KEYS_H
 
+#include "device/routines/routines.h"
 #include "graph/dtype.h"
 #include "order/loops.h"
 
@@ -17,6 +18,11 @@ typedef struct ordering {
 
 /* For any dtype but bool. NaN comes last in either direction. */
 ordering ordering_of(jf_dtype dtype, bool descending);
+
+static inline device_order order_on_device(jf_dtype dtype, bool descending) {
+    const ordering order = ordering_of(dtype, descending);
+    return (device_order){order.size, order.words, order.format.flip, order.format.infinity};
+}
 
 /* The keys of 64 bits. An element's second lies `pitch` after its first. */
 void encode_wide(const ordering *order, const char *elements, int64_t count, int64_t *keys,

@@ -4,6 +4,7 @@
 
 #include "api/compose.h"
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
 
@@ -103,14 +104,32 @@ static jf_status run_list(const routine_array *arrays, const int64_t *arguments)
     return JF_OK;
 }
 
+static jf_status queue_count(device_id device, const routine_array *arrays,
+                             const int64_t *arguments) {
+    (void)arguments;
+    workspace w = {.device = device};
+    count_chunks(&w, arrays, arrays[1].data);
+    return workspace_end(&w);
+}
+
+static jf_status queue_list(device_id device, const routine_array *arrays,
+                            const int64_t *arguments) {
+    (void)arguments;
+    workspace w = {.device = device};
+    list_coordinates(&w, arrays, arrays[1].data, arrays[2].shape[1], arrays[2].data);
+    return workspace_end(&w);
+}
+
 static jf_status nonzero(jf_var x, const array_facts *facts, jf_var *results) {
-    static const routine counter = {"nonzero", run_count, .strided = false};
-    static const routine lister = {"nonzero", run_list, .strided = false};
+    static const routine counter = {
+        .name = "nonzero", .run = run_count, .run_on_device = queue_count};
+    static const routine lister = {.name = "nonzero", .run = run_list, .run_on_device = queue_list};
     if (facts->rank == 0)
         return fail(JF_ERROR_VALUE, "nonzero: %s has no axes", describe_facts(facts).text);
 
     jf_var inputs[2] = {jf_astype(x, JF_BOOL)}, coordinates;
-    int64_t chunks = divide_up(facts->size, CHUNK), shape[2] = {facts->rank};
+    int64_t chunks = divide_up(facts->size, facts->device ? MASK_CHUNK : CHUNK);
+    int64_t shape[2] = {facts->rank};
     jf_code_output output = {JF_INT64, 1, (int64_t[]){chunks + 1}};
     TRY(jf_eval(1, inputs));
     TRY(apply_routine(&(routine_call){&counter, 1, 1, &output, 1, &facts->size}, inputs,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "gradient/chain.h"
 #include "order/gradient.h"
 #include "runtime/schedule.h"
@@ -83,6 +84,18 @@ static jf_status run_recurrence(const routine_array *arrays, const int64_t *argu
     return JF_OK;
 }
 
+static jf_status queue_recurrence(device_id device, const routine_array *arrays,
+                                  const int64_t *arguments) {
+    device_scan job = scan_along(&arrays[TERMS], (int)arguments[ARGUMENT_AXIS]);
+    job.form = SCAN_OF_RECURRENCE;
+    job.results = arrays[SUMS].data;
+    job.links = arrays[LINKS].data;
+    job.backward = arguments[ARGUMENT_BACKWARD];
+    workspace w = {.device = device};
+    scan_on_device(&w, &job);
+    return workspace_end(&w);
+}
+
 static jf_status recurrence_gradient(const routine_backward *given, jf_var *results) {
     int axis = (int)given->arguments[ARGUMENT_AXIS];
     bool backward = given->arguments[ARGUMENT_BACKWARD];
@@ -99,7 +112,10 @@ static jf_status recurrence_gradient(const routine_backward *given, jf_var *resu
 }
 
 jf_var recurrence(jf_var links, jf_var terms, int axis, bool backward) {
-    static const routine recurrer = {"recurrence", run_recurrence, false, recurrence_gradient};
+    static const routine recurrer = {.name = "recurrence",
+                                     .run = run_recurrence,
+                                     .gradient = recurrence_gradient,
+                                     .run_on_device = queue_recurrence};
     array_facts facts;
     CHECK_OR_REFUSE(facts_of(terms, &facts));
     const jf_code_output output = {facts.dtype, facts.rank, facts.shape};

@@ -1,11 +1,13 @@
 /* Running sums and products. Each runs from first to last, as NumPy's do, so the bits are NumPy's.
- * Threads and vector lanes take different lines along the axis, and never share one. */
+ * Threads and vector lanes take different lines along the axis, and never share one. A device
+ * shares its lines, and rounds a half only once. */
 #include <math.h>
 #include <string.h>
 
 #include "api/compose.h"
 #include "base/copy.h"
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 #include "order/gradient.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -162,10 +164,27 @@ static jf_status run_scan(const routine_array *arrays, const int64_t *arguments)
     return JF_OK;
 }
 
+static jf_status queue_scan(device_id device, const routine_array *arrays,
+                            const int64_t *arguments) {
+    const int axis = (int)arguments[SCAN_AXIS];
+    device_scan job = scan_along(arrays, axis);
+    job.form = arguments[SCAN_PRODUCT] ? SCAN_OF_PRODUCTS : SCAN_OF_SUMS;
+    job.results = arrays[1].data;
+    job.has_initial = arrays[1].shape[axis] > job.rows;
+    workspace w = {.device = device};
+    scan_on_device(&w, &job);
+    return workspace_end(&w);
+}
+
 static jf_var scan(jf_var x, int given_axis, bool include_initial, bool product) {
-    static const routine scanners[] = {
-        {"cumulative_sum", run_scan, false, cumulative_sum_gradient},
-        {"cumulative_prod", run_scan, false, cumulative_prod_gradient}};
+    static const routine scanners[] = {{.name = "cumulative_sum",
+                                        .run = run_scan,
+                                        .gradient = cumulative_sum_gradient,
+                                        .run_on_device = queue_scan},
+                                       {.name = "cumulative_prod",
+                                        .run = run_scan,
+                                        .gradient = cumulative_prod_gradient,
+                                        .run_on_device = queue_scan}};
     array_facts facts;
     int axis;
     CHECK_OR_REFUSE(facts_of(x, &facts));

@@ -213,6 +213,26 @@ static jf_status run_isin(const routine_array *arrays, const int64_t *arguments)
     return JF_OK;
 }
 
+static jf_status search_there(device_id device, const routine_array *arrays, search_answer answer) {
+    workspace w = {.device = device};
+    search_on_device(&w, &(device_search){order_on_device(arrays->dtype, false), answer,
+                                          arrays[0].shape[0],
+                                          shape_size(arrays[1].rank, arrays[1].shape),
+                                          arrays[0].data, arrays[1].data, arrays[2].data});
+    return workspace_end(&w);
+}
+
+static jf_status queue_searchsorted(device_id device, const routine_array *arrays,
+                                    const int64_t *arguments) {
+    return search_there(device, arrays, arguments[0] ? SEARCH_RIGHT : SEARCH_LEFT);
+}
+
+static jf_status queue_isin(device_id device, const routine_array *arrays,
+                            const int64_t *arguments) {
+    (void)arguments;
+    return search_there(device, arrays, SEARCH_WHETHER);
+}
+
 static jf_var in_dtype(jf_var x, const array_facts *facts, jf_dtype dtype) {
     return facts->dtype == dtype && !facts->weak ? x : jf_astype(x, dtype);
 }
@@ -226,7 +246,8 @@ static jf_dtype without_bool(jf_dtype dtype) {
 }
 
 static jf_var searchsorted(jf_var sorted, jf_var values, bool right) {
-    static const routine searcher = {"searchsorted", run_searchsorted, .strided = false};
+    static const routine searcher = {
+        .name = "searchsorted", .run = run_searchsorted, .run_on_device = queue_searchsorted};
     array_facts vector, sought;
     CHECK_OR_REFUSE(facts_of(sorted, &vector));
     CHECK_OR_REFUSE(facts_of(values, &sought));
@@ -255,7 +276,7 @@ jf_var jf_searchsorted(jf_var sorted, jf_var values, bool right) {
 }
 
 static jf_var isin(jf_var x, jf_var set) {
-    static const routine finder = {"isin", run_isin, .strided = false};
+    static const routine finder = {.name = "isin", .run = run_isin, .run_on_device = queue_isin};
     array_facts sought, members;
     CHECK_OR_REFUSE(facts_of(x, &sought));
     CHECK_OR_REFUSE(facts_of(set, &members));

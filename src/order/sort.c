@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "order/gradient.h"
 #include "order/rows.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/schedule.h"
 #include "runtime/threads.h"
@@ -23,6 +24,8 @@ typedef struct batches {
 
 static void sort_batch(void *context, int64_t task, int thread) {
     const batches *job = context;
+    if (interrupt_poll())
+        return;
     rows batch = job->all;
     int64_t first = task * job->rows_each;
     batch.count = lesser(job->rows_each, batch.count - first);
@@ -63,6 +66,25 @@ static jf_status run_argsort(const routine_array *arrays, const int64_t *argumen
     return run_rows(arrays, arguments[0], sort_positions, dtype_is_complex(arrays->dtype) ? 16 : 8);
 }
 
+static jf_status sort_there(device_id device, const routine_array *x, bool descending, char *values,
+                            char *positions) {
+    workspace w = {.device = device};
+    sort_on_device(&w, &(device_sort){order_on_device(x->dtype, descending),
+                                      shape_size(x->rank - 1, x->shape), x->shape[x->rank - 1],
+                                      x->data, values, positions});
+    return workspace_end(&w);
+}
+
+static jf_status queue_sort(device_id device, const routine_array *arrays,
+                            const int64_t *arguments) {
+    return sort_there(device, arrays, arguments[0], arrays[1].data, NULL);
+}
+
+static jf_status queue_argsort(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    return sort_there(device, arrays, arguments[0], NULL, arrays[1].data);
+}
+
 static jf_var swap_with_last(jf_var x, int rank, int axis) {
     int64_t axes[JF_MAX_DIMS];
     for (int k = 0; k < rank; k++)
@@ -71,8 +93,9 @@ static jf_var swap_with_last(jf_var x, int rank, int axis) {
 }
 
 static jf_var sort(jf_var x, int given_axis, bool descending, bool positions) {
-    static const routine sorters[] = {{"sort", run_sort, false, sort_gradient},
-                                      {"argsort", run_argsort, false, NULL}};
+    static const routine sorters[] = {
+        {.name = "sort", .run = run_sort, .gradient = sort_gradient, .run_on_device = queue_sort},
+        {.name = "argsort", .run = run_argsort, .run_on_device = queue_argsort}};
     array_facts facts;
     int axis;
     CHECK_OR_REFUSE(facts_of(x, &facts));

@@ -8,6 +8,7 @@
 #include "api/compose.h"
 #include "api/recording.h"
 #include "base/numbers.h"
+#include "device/routines/routines.h"
 
 /* The operands of the Philox ops. The two halves of a block share them, so that a compiler can
  * share their rounds. */
@@ -137,34 +138,38 @@ static jf_var integers(jf_random_key key, jf_var lowest, jf_var highest, jf_dtyp
     return jf_reshape(jf_astype(drawn, dtype), rank, shape);
 }
 
-/* From 0 to k. */
-static int64_t place_for(const uint64_t *bits, int64_t k) {
-    return (int64_t)((unsigned __int128)bits[k] * (uint64_t)(k + 1) >> 64);
-}
-
 /* Fisher and Yates's shuffle, inside out: each number takes a random place among those so far, and
  * what was there goes to the end. The places are known ahead, so their cache misses can overlap. */
 static jf_status shuffle(const routine_array *arrays, const int64_t *arguments) {
     (void)arguments;
     const int64_t count = arrays[1].shape[0], ahead = 32;
-    const uint64_t *bits = (const uint64_t *)arrays[0].data;
+    const int64_t *places = (const int64_t *)arrays[0].data;
     int64_t *order = (int64_t *)arrays[1].data;
     for (int64_t k = 0; k < count; k++) {
-        __builtin_prefetch(order + place_for(bits, lesser(k + ahead, count - 1)), 1);
-        int64_t place = place_for(bits, k);
+        __builtin_prefetch(order + places[lesser(k + ahead, count - 1)], 1);
+        int64_t place = places[k];
         order[k] = place < k ? order[place] : k;
         order[place] = k;
     }
     return JF_OK;
 }
 
+static jf_status queue_shuffle(device_id device, const routine_array *arrays,
+                               const int64_t *arguments) {
+    (void)arguments;
+    workspace w = {.device = device};
+    shuffle_on_device(&w, arrays[0].data, arrays[1].shape[0], arrays[1].data);
+    return workspace_end(&w);
+}
+
 static jf_var permutation(jf_random_key key, int64_t count) {
-    static const routine shuffling = {"random_permutation", shuffle, .strided = false};
+    static const routine shuffling = {
+        .name = "random_permutation", .run = shuffle, .run_on_device = queue_shuffle};
     CHECK_OR_REFUSE(check_shape(shuffling.name, JF_INT64, 1, &count));
     const blocks random = blocks_for(key, 1, &count);
     const routine_call call = {&shuffling, 1, 1, &(jf_code_output){JF_INT64, 1, &count}, 0, NULL};
-    jf_var bits = first_bits(&random), order;
-    apply_routine(&call, &bits, &order);
+    jf_var places = high_product(first_bits(&random), jf_add(random.operands[0], jf_int(1))), order;
+    apply_routine(&call, &places, &order);
     return order;
 }
 

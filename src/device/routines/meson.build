@@ -1,0 +1,1 @@
+core_sources += files('picks.c', 'scan.c', 'sort.c', 'workspace.c')
