@@ -67,7 +67,10 @@ typedef struct device_search {
 
 void search_on_device(workspace *w, const device_search *search);
 
-/* `count` places, each from 0 to below `limit`. The later of two equal ones stays, and the earlier
+/* `count` places, each from 0 to below `limit`, and not none. Both results are scratch memory. */
+device_sort sort_places(workspace *w, char *places, int64_t count, int64_t limit);
+
+/* Takes places as sort_places does. The later of two equal ones stays, and the earlier
  * becomes -1. */
 void drop_overwritten(workspace *w, char *places, int64_t count, int64_t limit);
 

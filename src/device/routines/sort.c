@@ -101,8 +101,7 @@ void search_on_device(workspace *w, const device_search *search) {
     workspace_launch(w, &launch);
 }
 
-/* Both results are scratch memory. */
-static device_sort sort_places(workspace *w, char *places, int64_t count, int64_t limit) {
+device_sort sort_places(workspace *w, char *places, int64_t count, int64_t limit) {
     device_sort sort = {{.size = sizeof(int64_t), .parts = 1}, 1, count, .elements = places};
     sort.values = workspace_take(w, count, sizeof(int64_t));
     sort.positions = workspace_take(w, count, sizeof(int64_t));
