@@ -34,6 +34,7 @@ typedef struct device_facts {
     size_t largest_block;
     int units; /* multiprocessors, or compute units */
     bool has_float64;
+    bool is_cpu; /* it runs a block's threads one after another, as PoCL does */
 } device_facts;
 
 /* NULL if it cannot be opened. */

@@ -158,7 +158,7 @@ static block *allocate(open_device *device, size_t bytes, size_t room) {
         free(one);
         return NULL;
     }
-    uint64_t held = all_held += bytes, most = most_held;
+    uint64_t held = atomic_fetch_add(&all_held, bytes) + bytes, most = most_held;
     while (held > most && !atomic_compare_exchange_weak(&most_held, &most, held))
         continue;
     return one;

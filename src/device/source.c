@@ -16,8 +16,6 @@
 #include "device/fused/fused.h"
 #include "device/user/code.h"
 
-#pragma weak code_source
-
 #define TEMPLATE_LINE "gpu template\n"
 
 static bool starts_with(const char *key, const char *start) {

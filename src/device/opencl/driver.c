@@ -47,6 +47,7 @@ typedef struct session {
     pinned *pins;
     cl_event pacer;
     int unpaced;
+    bool is_cpu;
 } session;
 
 typedef struct program {
@@ -70,6 +71,7 @@ static void close_session(void *context) {
 static jf_status start_session(session *s, int index, device_facts *facts) {
     TRY(opencl_describe(index, &s->device, facts));
     facts->largest_block = lesser((int64_t)facts->largest_block, OFFSET_ZERO / 2);
+    s->is_cpu = facts->is_cpu;
     const intptr_t properties[] = {OPENCL_CONTEXT_PLATFORM, (intptr_t)s->device.platform, 0};
     int32_t code;
     s->context = cl.CreateContext(properties, 1, &s->device.id, NULL, NULL, &code);
@@ -321,7 +323,7 @@ static jf_status launch(void *context, void *module, const device_call *call) {
     /* PoCL ends a kernel's compile at its first launch, on a thread of its own. An exit meanwhile
      * would destroy the compiler under it. */
     bool *has_run = &code->has_run[call->blocks * call->threads >= WIDE_GRID];
-    if (s->device.is_cpu && !*has_run)
+    if (s->is_cpu && !*has_run)
         TRY(finish(s, QUEUE_WORK));
     *has_run = true;
     return submit(s, QUEUE_WORK);

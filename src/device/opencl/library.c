@@ -109,13 +109,13 @@ jf_status opencl_describe(int index, opencl_device *device, device_facts *facts)
     *device = (opencl_device){
         .id = id,
         .options = rounds_correctly ? OPTIONS " -cl-fp32-correctly-rounded-divide-sqrt" : OPTIONS,
-        .is_cpu = number_of(id, OPENCL_DEVICE_TYPE) == OPENCL_DEVICE_TYPE_CPU,
     };
     *facts = (device_facts){
         .free_bytes = number_of(id, OPENCL_DEVICE_GLOBAL_MEM_SIZE),
         .largest_block = number_of(id, OPENCL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .units = (int)number_of(id, OPENCL_DEVICE_MAX_COMPUTE_UNITS),
         .has_float64 = number_of(id, OPENCL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+        .is_cpu = number_of(id, OPENCL_DEVICE_TYPE) == OPENCL_DEVICE_TYPE_CPU,
     };
     char name[1024], maker[1024], version[1024];
     TRY(OPENCL(GetDeviceInfo, id, OPENCL_DEVICE_PLATFORM, sizeof(cl_platform_id), &device->platform,

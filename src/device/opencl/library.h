@@ -14,7 +14,6 @@ typedef struct opencl_device {
     cl_platform_id platform;
     cl_device_id id;
     const char *options; /* of its compiler */
-    bool is_cpu;
 } opencl_device;
 
 /* Fails if the device lacks what the templates need. */
