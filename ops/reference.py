@@ -192,7 +192,7 @@ def python_page() -> Iterator[str]:
     for title, things in sorted(sections.items()):
         yield f"\n## {title}\n"
         yield from listing(things)
-    for package in jf.nn, jf.optim, jf.random:
+    for package in jf.cluster, jf.nn, jf.optim, jf.random:
         yield f"\n## {package.__name__}\n\n{summary(package)}\n"
         yield from listing(exported(package), package.__name__.removeprefix("jitfuse.") + ".")
 

@@ -29,8 +29,6 @@ typedef struct launching {
     stage_run run; /* stage by stage */
 } launching;
 
-#pragma weak code_launch
-
 static atomic_ullong launches;
 
 uint64_t launch_count(void) {
@@ -96,8 +94,7 @@ static void run_call(const launching *state) {
     state->how->cuts[0].function(&(tile){.operands = operands, .scalars = call->scalars});
 }
 
-static jf_status run_routine(const group *g, char *const *data) {
-    routine_array arrays[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS];
+const int64_t *routine_arrays(const group *g, char *const *data, routine_array *arrays) {
     const int64_t *words = (const int64_t *)g->stages[0].scalars;
     for (int k = 0; k < g->array_count; k++) {
         int rank = (int)words[DESCRIBED_RANK];
@@ -107,6 +104,12 @@ static jf_status run_routine(const group *g, char *const *data) {
                                     words[DESCRIBED_DTYPE], rank, shape, shape + rank};
         words = shape + rank + rank;
     }
+    return words;
+}
+
+static jf_status run_routine(const group *g, char *const *data) {
+    routine_array arrays[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS];
+    const int64_t *words = routine_arrays(g, data, arrays);
     if (g->device && !g->routine->run_on_device)
         return fail(JF_ERROR_DEVICE, "%s: cannot run on %s", g->routine->name,
                     device_name(g->device));

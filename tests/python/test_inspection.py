@@ -67,7 +67,8 @@ def test_dtypes_make_scalars():
 
 def test_the_namespace_describes_itself():
     info = jf.__array_namespace_info__()
-    assert info.devices() == (info.default_device(),) == (jf.ones(1).device,)
+    assert info.devices()[0] == "cpu"
+    assert info.default_device() == jf.ones(1).device in info.devices()
     assert info.capabilities()["max dimensions"] == 64
     assert info.default_dtypes()["complex floating"] is jf.asarray(1j).dtype
     assert set(info.dtypes()) == set(NUMPY_DTYPES) - {"float16"}
