@@ -1,6 +1,7 @@
-/* Compiles only if src/device/cuda/nvidia.h agrees with NVIDIA's headers on types and constants.
- * It prints, for each call, the symbol that jitfuse loads and the one that the headers name. */
-#include "device/cuda/nvidia.h"
+/* A program, which compiles only if src/device/cuda/nvidia.h agrees with NVIDIA's headers on types
+ * and constants. It prints, for each call, the symbol that jitfuse loads and the one that the
+ * headers name. */
+#include "stand_in/constants.h"
 
 #include <cublas_v2.h>
 #include <cuda.h>
@@ -16,6 +17,7 @@ ALL_CALLS(SAME_TYPE)
 
 #define SAME_VALUE(name, value) _Static_assert((int)(name) == NV_##name, #name);
 NVIDIA_CONSTANTS(SAME_VALUE)
+STAND_IN_CONSTANTS(SAME_VALUE)
 
 _Static_assert(!CUDA_SUCCESS && !NVRTC_SUCCESS && !CUBLAS_STATUS_SUCCESS && !CUDNN_STATUS_SUCCESS,
                "success");

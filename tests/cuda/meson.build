@@ -31,3 +31,5 @@ foreach name, version : {'cublas': 13, 'cudnn': 9}
     kwargs: stand_in_options,
   )
 endforeach
+
+shared_module('hide', 'hide.c')
