@@ -183,9 +183,8 @@ static jf_status allocate(void *context, size_t bytes, char **data) {
     *data = (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     size_t left, total;
     if (result == NV_CUDA_ERROR_OUT_OF_MEMORY && !cuda.cuMemGetInfo(&left, &total))
-        return leave(fail(JF_ERROR_MEMORY,
-                          "the card is full: %zu bytes are needed, and %zu of its %zu are free",
-                          bytes, left, total));
+        return leave(
+            fail(JF_ERROR_MEMORY, "the card is full: %zu of its %zu bytes are free", left, total));
     return leave(check(result, "cuMemAlloc"));
 }
 

@@ -66,9 +66,10 @@ static jf_status load(const library_kind *kind, int newest, int oldest, void *ca
             return bind_calls(handle, kind, calls);
     }
     return fail(JF_ERROR_DEVICE,
-                "%s is missing (%s): install it from the CUDA toolkit or from NVIDIA's wheels, or "
+                "%s is missing: %s.so.%d did not load (%s). Install it from the CUDA toolkit or "
+                "from NVIDIA's wheels, or "
                 "set CUDA_HOME",
-                kind->title, cause);
+                kind->title, kind->stem, newest, cause);
 }
 
 jf_status load_driver(driver_calls *calls) {
