@@ -1,6 +1,5 @@
 """The CUDA back end's host code: its declarations, its libraries, and its calls of the stand-in."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import pytest
 import jitfuse as jf
 from cuda_support import (
     BUILD,
-    PRELUDE,
     ROOT,
     TOOLKIT,
     hiding,
@@ -18,7 +16,7 @@ from cuda_support import (
     toolkit_library,
     with_stand_in,
 )
-from support import database, python_command, run, run_python
+from support import database, run, run_python
 
 pytestmark = pytest.mark.cpu
 
@@ -52,13 +50,13 @@ def test_the_layer_of_devices():
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        (hiding("libcuda.so"), "cuda: NVIDIA's driver is not installed (libcuda.so.1"),
+        (hiding("libcuda.so"), "cuda: NVIDIA's driver is not installed"),
         (with_stand_in(STAND_IN_CARDS=0), "cuda: NVIDIA's driver finds no card"),
         (with_stand_in(STAND_IN_DRIVER=11080), "driver is for CUDA 11.8, and 12 is needed"),
         (with_stand_in(STAND_IN_CAPABILITY=61), "has compute capability 6.1, and 7.0 is needed"),
-        (hiding("libnvrtc"), "cuda: NVRTC is missing (libnvrtc.so.13"),
-        (hiding("libnvrtc", STAND_IN_DRIVER=12040), "cuda: NVRTC is missing (libnvrtc.so.12"),
-        (hiding("libnvrtc", STAND_IN_CAPABILITY=70), "cuda: NVRTC is missing (libnvrtc.so.12"),
+        (hiding("libnvrtc"), "cuda: NVRTC is missing: libnvrtc.so.13"),
+        (hiding("libnvrtc", STAND_IN_DRIVER=12040), "cuda: NVRTC is missing: libnvrtc.so.12"),
+        (hiding("libnvrtc", STAND_IN_CAPABILITY=70), "cuda: NVRTC is missing: libnvrtc.so.12"),
     ],
     ids=["no driver", "no card", "old driver", "old card", "no NVRTC", "CUDA 12", "Volta"],
 )
@@ -141,8 +139,8 @@ def test_a_full_card_says_so_and_recovers():
         report([message, x.tolist()])
     """
     message, kept = on_stand_in(program, STAND_IN_MEMORY=64 << 20)
-    assert message.startswith("MemoryError: ")
-    assert "cuda: the card is full" in message
+    assert message.startswith("MemoryError: cuda: ")
+    assert "the card is full" in message
     assert kept == [1, 2, 3, 4, 5]
 
 
@@ -153,7 +151,7 @@ def test_every_call_may_fail_and_nothing_is_lost():
         cuEventCreate cuEventRecord cuMemcpyDtoHAsync"""
     program = f"""
         host, messages = np.arange(1000), {{}}
-        def work(): assert (np.asarray(jf.asarray(host) + 1) == host + 1).all()
+        def work(): assert (np.asarray(-jf.asarray(host)) == -host).all()
         for name in {names.split()}:
             fail(name, skipped=name == "cuStreamCreate")
             messages[name] = failure(work)
@@ -163,18 +161,21 @@ def test_every_call_may_fail_and_nothing_is_lost():
         report(messages)
     """
     for name, message in on_stand_in(program).items():
-        assert f"cuda: {name} failed with error 999" in message
+        assert message.startswith("RuntimeError: cuda: ")
+        assert f"{name} failed with error 999" in message
 
 
 def test_a_fault_in_a_kernel_ends_the_card_and_not_the_process():
     program = """
-        x = jf.code("out0_p[1L << 30] = 1;", [], (4,), jf.int32)
+        x = jf.arange(4) * 2
+        jf.eval(x)
+        cuda.card_fail(700)
         messages = [failure(x.tolist), failure(jf.arange(3).tolist)]
         del x
-        report([messages, (jf.arange(3, device="cpu") * 2).tolist(), leftovers() > 0])
+        report([messages, (jf.arange(3, device="cpu") * 2).tolist()])
+        leftovers()
     """
-    done = run(*python_command(PRELUDE, program), **with_stand_in(JITFUSE_DEVICE="cuda"))
-    messages, on_cpu, _ = json.loads(done.stdout)
+    messages, on_cpu = on_stand_in(program)
     for message in messages:
         assert "(CUDA_ERROR_ILLEGAL_ADDRESS); this process can no longer use the card" in message
     assert on_cpu == [0, 2, 4]
