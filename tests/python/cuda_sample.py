@@ -51,7 +51,7 @@ def structs(p):
 
 @case((70, 600), tolerance=1e-6)
 def rows(x):
-    return nn.softmax(x, axis=-1)
+    return nn.softmax(x, -1)
 
 
 @case((600, 72))

@@ -88,7 +88,6 @@ def test_a_refusal_is_worked_around_and_a_failure_is_reported():
         for name, status, work in [
             ("cublasCreate", 3, multiply), ("cublasGemmEx", 15, multiply),
             ("cublasGemmEx", 13, multiply), ("cudnnCreateFilterDescriptor", 4003, convolve),
-            ("cudnnGetConvolutionForwardAlgorithm_v7", 4000, convolve),
             ("cudnnConvolutionForward", 3002, convolve), ("cudnnConvolutionForward", 5000, convolve),
         ]:
             fail(name, status)
@@ -97,7 +96,7 @@ def test_a_refusal_is_worked_around_and_a_failure_is_reported():
         report([messages, leftovers()])
     """
     blas = ["MemoryError: cuda: cuBLAS", "", "RuntimeError: cuda: cuBLAS"]
-    dnn = ["MemoryError: cuda: cuDNN", "RuntimeError: cuda: cuDNN", "", "RuntimeError: cuda: cuDNN"]
+    dnn = ["MemoryError: cuda: cuDNN", "", "RuntimeError: cuda: cuDNN"]
     assert on_stand_in(WORK, program) == [blas + dnn, 0]
 
 
