@@ -88,7 +88,8 @@ def test_a_refusal_is_worked_around_and_a_failure_is_reported():
         for name, status, work in [
             ("cublasCreate", 3, multiply), ("cublasGemmEx", 15, multiply),
             ("cublasGemmEx", 13, multiply), ("cudnnCreateFilterDescriptor", 4003, convolve),
-            ("cudnnConvolutionForward", 3002, convolve), ("cudnnConvolutionForward", 5000, convolve),
+            ("cudnnConvolutionForward", 3002, convolve),
+            ("cudnnConvolutionForward", 5000, convolve),
         ]:
             fail(name, status)
             messages.append((failure(work) or "").partition(" failed")[0])

@@ -65,6 +65,12 @@ void *grown(void *array, size_t count, size_t element) {
     return larger;
 }
 
+const char *status_text(nv_status status) {
+    static _Thread_local char text[32];
+    snprintf(text, sizeof text, "status %u", status);
+    return text;
+}
+
 long machine_setting(const char *variable, long usual) {
     const char *text = getenv(variable);
     return text ? strtol(text, NULL, 10) : usual;
@@ -194,7 +200,7 @@ nv_status cuGetErrorName(nv_status status, const char **text) {
 
 nv_status cuGetErrorString(nv_status status, const char **text) {
     nv_status unknown = cuGetErrorName(status, text);
-    *text = unknown ? NULL : "an error of the stand-in";
+    *text = unknown ? NULL : status_text(status);
     return unknown;
 }
 

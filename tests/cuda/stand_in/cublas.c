@@ -163,5 +163,5 @@ nv_status cublasSetMathMode(nv_blas handle, unsigned mode) {
 }
 
 const char *cublasGetStatusString(nv_status status) {
-    return status ? "an error of the twin" : "success";
+    return status_text(status);
 }

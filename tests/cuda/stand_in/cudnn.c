@@ -65,7 +65,7 @@ nv_status cudnnSetStream(nv_dnn handle, nv_stream stream) {
 }
 
 const char *cudnnGetErrorString(nv_status status) {
-    return status ? "an error of the twin" : "success";
+    return status_text(status);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is one */

@@ -73,6 +73,9 @@ void call_end(const nv_status *begun);
     if (begun)                                                                                     \
     return begun
 
+/* It lasts until the next call. */
+const char *status_text(nv_status status);
+
 long machine_setting(const char *variable, long usual);
 int machine_capability(void);
 
