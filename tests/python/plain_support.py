@@ -55,7 +55,8 @@ def worst_error(got, name, *values):
         assert_same(got[exact], want[exact], name)
         size = abs(true)
         if name == "logaddexp":  # Its last addition can cancel.
-            size = np.maximum(size, abs(np.maximum(*values)))
+            high = np.maximum(*values)
+            size = np.max(np.abs([true, high, true - high]), axis=0)
         exponent = np.frexp(np.maximum(size, limits.tiny))[1] - 1 - limits.nmant
         return float(np.max(np.ldexp(abs(got - true), -exponent)[~exact]))
 
