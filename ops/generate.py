@@ -109,6 +109,7 @@ def word_templates() -> dict[str, str]:
     for section in table.sections("plain/words.ini"):
         for word, text in ((word, text) for key, text in section.items() for word in key.split()):
             if section.name in defaults:
+                text = re.sub(r"\b[Tab]\b", r"jf_\g<0>", text)  # out of reach of users' macros
                 name, fields = defaults[section.name]
                 rest = "".join(f", {key}={fields[key]}" for key in fields if f"{key}=" not in text)
                 templates[word] = f"@include(plain/{name}.jf, word=WORD, {text}{rest})"

@@ -123,9 +123,10 @@ def test_code_has_a_thread_for_each_element_and_sizes_compile_nothing(device):
 def test_code_shares_memory_shuffles_and_calls_helpers(device):
     header = """
         #include <math.h>
-        INLINE float term(@ARGS_DEF, index_t row, index_t k) {
+        #define T float
+        INLINE T term(@ARGS_DEF, index_t kernel, index_t new) {
             @PRECALC
-            return fabs(@in0(row, k));
+            return fabs(@in0(kernel, new));
         }
     """
     source = """

@@ -12,7 +12,7 @@ from support import DTYPES, FLOATS, assert_same
 # The most that OpenCL 1.2 allows its library. CUDA's documented errors are lower.
 ALLOWED = {"tan": 5, "atan": 5, "atan2": 6, "pow": 16, "sin": 4, "cos": 4}
 
-SAMPLED = ["bool", "int8", "int64", "uint16", *FLOATS]
+SAMPLED = ["bool", "int8", "uint64", *FLOATS]
 some_dtypes = pytest.mark.parametrize(
     "dtype", [pytest.param(d, marks=[] if d in SAMPLED else pytest.mark.full) for d in DTYPES]
 )

@@ -15,7 +15,10 @@ from test_half import around_every_tie, every_value, rounded, rounded_to_odd
 from test_random_numbers import block
 
 sys.path.append(str(Path(__file__).parents[2] / "ops"))
+import generate
 import table
+
+pytestmark = pytest.mark.cpu
 
 NAMES = dict(zip(table.DTYPES, [*DTYPES, "float16", "bfloat16"], strict=True))
 STORED = NAMES | dict.fromkeys(table.HALVES, "uint16")
@@ -189,6 +192,37 @@ def test_reducers(call, code):
         assert_same(call(f"{name}_{code}_wins", b, second, a, first), later_wins)
         assert_same(call(f"{name}_{code}_wins", a, first, b, second), ~later_wins)
         assert_same(call(f"{name}_{code}_start"), call(f"{name[3:]}_{code}_start"))
+
+
+def test_the_names_of_a_users_c(tmp_path):
+    """Their meanings on a GPU are tested with users' ops."""
+    forms = "".join(f"@require({name})" for name in generate.word_templates())
+    program = """int main(void) {
+        const jf_float32 x = -2.25f;
+        return !(jf_sqrt(jf_abs(x)) == 1.5f && sizeof jf_pow(x, 2) == 4 && sizeof jf_exp(1) == 8 &&
+                 jf_fmax(jf_INT64_MAX - 1, 0) == INT64_MAX - 1 && jf_fmin(x, jf_NAN) == x &&
+                 jf_signbit(-0.0) && jf_lround(x) == -2 && jf_ldexpf(x, 2) == -9 &&
+                 jf_LLONG_MIN == INT64_MIN && jf_abs(3u) == 3 && !jf_isinf(jf_FLT_MAX));
+    }
+    """
+    text = jf.preprocess(
+        f"@require(plain/prelude.jf){forms}{program.strip()}\n", table.names() | {"DIALECT": "c11"}
+    )
+    (tmp_path / "words.c").write_text(text)
+    run("gcc", *STRICT, "words.c", "-lm", "-o", "words", cwd=tmp_path)
+    run(tmp_path / "words")
+
+
+def test_gcc_vectorises_the_hot_functions(tmp_path):
+    names = ["exp", "log", "tanh", "erf"]
+    text = "".join(
+        f"@include(plain/op.jf, name={name}, K=f, B=32) void each_{name}(int n, f32 *x)"
+        f" {{ for (int i = 0; i < n; i++) x[i] = op_{name}_f32(x[i]); }}\n"
+        for name in names
+    )
+    (tmp_path / "hot.c").write_text(jf.preprocess(text, table.names() | {"DIALECT": "c11"}))
+    report = run("gcc", *STRICT, "-O3", "-fopt-info-vec", "-c", "hot.c", cwd=tmp_path).stderr
+    assert len({line.split(":")[1] for line in report.splitlines()}) == len(names)
 
 
 def test_float32_needs_no_float64(tmp_path):
