@@ -6,6 +6,8 @@
 #include "backend/cpu.h"
 #include "backend/libraries.h"
 #include "base/error.h"
+#include "device/cuda/card.h"
+#include "device/opencl/library.h"
 #include "format.h"
 #include "runtime/settings.h"
 #include "runtime/trace.h"
@@ -176,10 +178,63 @@ static void examine_cpu(report *out) {
                     strerror(errno));
     if (page != MAP_FAILED)
         munmap(page, 1);
+}
 
+/* This and the next give the count of devices, and say why if there is none. */
+static int examine_opencl(report *out) {
+    int count = 0;
+    if (opencl_load(&count) != JF_OK)
+        tell(out, "opencl", error_message());
+    for (int index = 0; index < count; index++) {
+        opencl_device device;
+        device_facts facts;
+        char text[ERROR_MESSAGE_SIZE];
+        if (opencl_describe(index, &device, &facts) == JF_OK)
+            snprintf(text, sizeof text, "%s, %s, %s%s", facts.name,
+                     format_size((int64_t)facts.free_bytes).text, facts.compiler,
+                     facts.has_float64 ? "" : ", no float64");
+        else
+            snprintf(text, sizeof text, "%s", error_message());
+        tell(out, device_name(device_with(DEVICE_OPENCL, index)), text);
+    }
+    return count;
+}
+
+static void tell_loading(report *out, const char *name, jf_status status) {
+    tell(out, name, status == JF_OK ? "loads" : error_message());
+}
+
+static int examine_cuda(report *out) {
+    driver_calls driver;
+    int count = 0;
+    if (load_driver(&driver) != JF_OK)
+        tell(out, "cuda", error_message());
+    else if (driver.cuInit(0) || driver.cuDeviceGetCount(&count) || !count)
+        tell(out, "cuda", "NVIDIA's driver finds no card");
+    for (int index = 0, card; index < count && index < DEVICES_PER_KIND; index++) {
+        char name[128] = "";
+        if (!driver.cuDeviceGet(&card, index))
+            driver.cuDeviceGetName(name, sizeof name, card);
+        tell(out, device_name(device_with(DEVICE_CUDA, index)), name);
+    }
+    if (count) {
+        tell_loading(out, "nvrtc", load_nvrtc(NEWEST_CUDA, &(nvrtc_calls){0}));
+        tell_loading(out, "cublas", load_cublas(NEWEST_CUDA, &(cublas_calls){0}));
+        tell_loading(out, "cudnn", load_cudnn(&(cudnn_calls){0}));
+    }
+    return count;
+}
+
+static void examine_devices(report *out) {
+    int counts[DEVICE_KINDS] = {[DEVICE_CPU] = 1};
     begin_section(out, "devices");
     tell(out, "cpu", isa_target(settings_isa()));
+    counts[DEVICE_CUDA] = examine_cuda(out);
+    counts[DEVICE_OPENCL] = examine_opencl(out);
     end_section(out);
+    device_id wanted = settings_device();
+    if (device_index(wanted) >= counts[device_kind_of(wanted)])
+        add_problem(out, "JITFUSE_DEVICE is %s, and there is no such device", device_name(wanted));
 }
 
 /* Having no compiler is a problem only if the settings ask for one. */
@@ -300,6 +355,7 @@ exit_code run_doctor(invocation *call) {
           stdout);
     examine_settings(&out);
     examine_cpu(&out);
+    examine_devices(&out);
     examine_compiler(&out);
     examine_libraries(&out);
     examine_cache(&out, call);

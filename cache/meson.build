@@ -8,7 +8,9 @@ runtime_sources_for_doctor = files(
   '../src/backend/native.c',
   '../src/backend/object.c',
   '../src/base/device_id.c',
-    '../src/base/error.c',
+  '../src/base/error.c',
+  '../src/device/cuda/libraries.c',
+  '../src/device/opencl/library.c',
   '../src/runtime/settings.c',
 )
 
@@ -18,7 +20,7 @@ jitcache_program = executable(
   catalog_sources,
   files('commands.c', 'doctor.c', 'jitcache.c', 'print.c'),
   runtime_sources_for_doctor,
-  include_directories: [public_include, src_include],
+  include_directories: [public_include, src_include, jfpp_include],
   dependencies: [sqlite_dep, xxhash_dep, dependency('threads'), dependency('dl')],
   install: true,
 )

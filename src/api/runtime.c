@@ -6,6 +6,7 @@
 
 #include "api/boundary.h"
 #include "base/error.h"
+#include "cluster/order.h"
 #include "codegen/user.h"
 #include "device/device.h"
 #include "graph/tape.h"
@@ -62,6 +63,8 @@ const char *jf_version(void) {
 
 /* ---- Shutdown and unloading ---- */
 
+static atomic_bool used;
+
 /* Some nodes go only as the lock is dropped. */
 static void free_the_graph(void) {
     graph_lock();
@@ -75,6 +78,9 @@ static void free_the_graph(void) {
 
 void jf_shutdown(void) {
     interrupt_set_callback(NULL, NULL);
+    /* It reads the settings, which would start a trace in a process that did nothing. */
+    if (used)
+        cluster_shutdown();
     free_the_graph();
     user_forget_hooks();
     devices_close();
@@ -100,6 +106,7 @@ static void note_exit(void) {
 
 void runtime_note_use(void) {
     static bool registered;
+    used = true;
     registered = registered || atexit(note_exit) == 0;
 }
 

@@ -21,7 +21,8 @@ void tally_add(tally *sum, const tally *more) {
 
 static int compare(const tally *a, const tally *b) {
     int order = strcmp(a->kernel.text, b->kernel.text);
-    return order ? order : *a->kernel.text ? strcmp(a->tier, b->tier) : strcmp(a->fused, b->fused);
+    order = order ? order : strcmp(a->tier, b->tier);
+    return order || *a->kernel.text ? order : strcmp(a->fused, b->fused);
 }
 
 /* The first row that is not before `wanted`. */
@@ -52,6 +53,13 @@ static void add_to_profile(const tally *one) {
     }
 }
 
+static void tell_profile(const tally *one) {
+    pthread_mutex_lock(&lock);
+    if (is_watching(WATCH_PROFILE))
+        add_to_profile(one);
+    pthread_mutex_unlock(&lock);
+}
+
 void watch_launch(const arrangement *how, char *const *data, int64_t began) {
     const group *g = how->g;
     tally one = {.tier = "routine", .launches = 1, .nanoseconds = clock_nanoseconds() - began};
@@ -68,10 +76,16 @@ void watch_launch(const arrangement *how, char *const *data, int64_t began) {
                                     {0}};
     if (is_watching(WATCH_TRACE))
         trace_span("launch", one.fused, began, one.nanoseconds, details);
-    pthread_mutex_lock(&lock);
-    if (is_watching(WATCH_PROFILE))
-        add_to_profile(&one);
-    pthread_mutex_unlock(&lock);
+    tell_profile(&one);
+}
+
+void watch_device_launch(const group *g, char *const *data, const char *key, int64_t nanoseconds) {
+    tally one = {.tier = device_name(g->device), .launches = 1, .nanoseconds = nanoseconds};
+    one.moved = summary_traffic(g, data);
+    summary_line(g, one.fused);
+    if (key)
+        one.kernel = build_name(key, strlen(key));
+    tell_profile(&one);
 }
 
 bool watch_begin_profile(void) {

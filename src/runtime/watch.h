@@ -9,6 +9,9 @@
 /* A launch that has just ended, for when is_watching says so. */
 void watch_launch(const arrangement *how, char *const *data, int64_t began);
 
+/* A group that a device ran in that time, for a profile. `key` is NULL for a routine. */
+void watch_device_launch(const group *g, char *const *data, const char *key, int64_t nanoseconds);
+
 /* One kernel on one tier, or one routine. */
 typedef struct tally {
     short_text kernel; /* empty for a routine */

@@ -13,6 +13,7 @@ ONE_KERNEL = "report(int(-jf.asarray(1)))"
 
 def doctor(status=0, **variables):
     program = shutil.which("jitcache")
+    variables = {"OCL_ICD_VENDORS": "/no/drivers", **variables}  # They are slow to load.
     assert run(program, "doctor", status=status, **variables).stdout.startswith("jitfuse ")
     report = json.loads(run(program, "doctor", "--json", status=status, **variables).stdout)
     assert report["ok"] == (status == 0) == (report["problems"] == [])
@@ -27,9 +28,14 @@ def test_a_sound_machine_and_nothing_created(tmp_path):
     assert report["settings"] == changed
     assert (report["cpu"]["isa"], report["cpu"]["threads"]) == (jf.get_option("isa"), 77)
     assert (report["compiler"]["state"], report["cache"]["state"]) == ("works", "not created")
-    assert list(report["devices"]) == ["cpu"]
+    assert {"cpu", "cuda", "opencl"} <= set(report["devices"])
     assert list(report["libraries"]) == ["libtcc", "sleef", "sqlite", "onednn", "cblas"]
     assert all(report["libraries"].values())
+
+
+def test_a_device_is_described():
+    report = doctor(JITFUSE_DEVICE="opencl", OCL_ICD_VENDORS=None)
+    assert "iB, " in report["devices"]["opencl"]
 
 
 def test_no_compiler_is_no_problem_unless_one_is_asked_for():
@@ -44,6 +50,7 @@ def test_no_compiler_is_no_problem_unless_one_is_asked_for():
         ({"JITFUSE_THREAD": "2"}, "JITFUSE_THREAD is not a setting"),
         ({"JITFUSE_TRACE": "/no/such/file"}, "JITFUSE_TRACE cannot be"),
         ({"JITFUSE_CC": "no-such-compiler"}, "is not a program that can be found"),
+        ({"JITFUSE_DEVICE": "opencl"}, "JITFUSE_DEVICE is opencl, and there is no such device"),
         ({"JITFUSE_CC": "false"}, "cannot compile a kernel"),
         ({"JITFUSE_CACHE": None, "HOME": None, "XDG_CACHE_HOME": None}, "there is no cache"),
     ],
