@@ -66,7 +66,8 @@ bool interrupt_poll(void) {
         return true;
     if (own.helping || coarse_nanoseconds() < own.next_asking || !ask_host())
         return false;
-    return work->stopped = true;
+    work->stopped = true;
+    return true;
 }
 
 bool interruption_begin(interruption *work, bool may_stop) {
