@@ -109,6 +109,18 @@ static void test_one_rank_loads_nothing(void) {
     CHECK((dlsym(RTLD_DEFAULT, "MPI_Init") == NULL) == (ranks == 1));
 }
 
+static void test_one_rank_shuts_down(void) {
+    jf_var total = jf_all_reduce(jf_int(rank), "sum");
+    if (rank == 1) {
+        jf_shutdown();
+        CHECK(statistics().bytes_live == 0);
+        set_option("tier", "tcc");
+    } else {
+        CHECK_INTEGERS(total, triangle);
+    }
+    CHECK_INTEGERS(jf_all_reduce(jf_int(1), "sum"), ranks);
+}
+
 /* The other ranks exit with it pending. */
 static void test_only_one_rank_reads_the_last(void) {
     jf_var square = jf_full(jf_int(rank), JF_FLOAT32, JF_LIST(128, 128));
@@ -127,14 +139,13 @@ int main(int argc, char **argv) {
         return 1;
     }
     set_option("tier", "tcc");
-    jf_scope scope = jf_scope_begin();
     RUN(test_each_collective);
     RUN(test_a_refused_call_is_no_collective);
     RUN(test_a_plan_keeps_its_place);
     RUN(test_threads_read_at_once);
     RUN(test_borrowed_memory_is_not_needed_later);
     RUN(test_one_rank_loads_nothing);
+    RUN(test_one_rank_shuts_down);
     RUN(test_only_one_rank_reads_the_last);
-    jf_scope_end(scope);
     return finish();
 }
