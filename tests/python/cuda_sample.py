@@ -100,7 +100,7 @@ def random_numbers():
 
 
 @case((40, 1500), (1500, 33), matmul="tiled")
-@case((3, 700), (700, 1), matmul="tiled")
+@case((7, 8300), (8300, 1), matmul="tiled")
 @case((2, 9, 20), (20, 7))
 def product(a, b):
     return a @ b
