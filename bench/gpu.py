@@ -120,7 +120,8 @@ def row(name: str, *cells: float | str | None) -> None:
 
 def time_workload(card: Card, torch: Any, name: str, workload: Workload, most: int) -> bool:
     hosts = workload.inputs(cast(np.random.Generator, CappedGenerator(most)))
-    ours = partial(evaluated, workload.formula, jf, *map(jf.asarray, hosts))
+    arrays = evaluated(lambda: [jf.asarray(host) for host in hosts])
+    ours = partial(evaluated, workload.formula, jf, *arrays)
     results = [np.asarray(result) for result in ours()]
     if not (wrong := error(workload, hosts, results)) < 1e-4:
         print(f"{name} is wrong: error {wrong:.1e}")

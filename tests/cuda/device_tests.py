@@ -10,7 +10,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if "device" in item.fixturenames]
+    """Those named for races start oclgrind, whatever the device."""
+    items[:] = [i for i in items if "device" in i.fixturenames and "no_race" not in i.name]
 
 
 @pytest.fixture(autouse=True)
