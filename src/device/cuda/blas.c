@@ -129,7 +129,7 @@ jf_status cuda_multiply(device_id device, const cuda_product *wanted, bool *take
     card *entered;
     TRY(card_enter(device, &entered));
     jf_status status = entered->blas ? JF_OK : blas_open(entered);
-    if (status == JF_OK && entered->blas->handle) {
+    if (entered->blas && entered->blas->handle) {
         nv_status result = multiply(entered->blas, p, a, b, c);
         *taken = !result;
 

@@ -243,7 +243,7 @@ static jf_status choose(card *c, const problem *p, choice *chosen) {
     if (!c->dnn)
         TRY(dnn_open(c));
     dnn *d = c->dnn;
-    if (!d->usable)
+    if (!d || !d->usable)
         return JF_OK;
     for (size_t i = 0; i < d->seen && i < REMEMBERED_SHAPES; i++) {
         if (memcmp(&d->problems[i], p, sizeof *p) == 0) {

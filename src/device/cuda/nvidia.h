@@ -28,7 +28,7 @@ typedef struct cudnnConvolutionBwdDataAlgoPerfStruct *nv_data_ranking;
 typedef struct cudnnConvolutionBwdFilterAlgoPerfStruct *nv_filter_ranking;
 
 /* An entry of any of the three rankings. */
-typedef struct nv_ranked {
+typedef struct nv_ranked { /* NOLINT(clang-analyzer-optin.performance.Padding) */
     unsigned algo;
     nv_status status;
     float time;
