@@ -22,8 +22,12 @@ jf_status jf_record(jf_plan **plan) {
     *plan = NULL;
     if (recording)
         return fail(JF_ERROR_VALUE, "record: this thread is already recording a plan");
-    if (!(*plan = calloc(1, sizeof **plan)))
+    plan_input *inputs = malloc(sizeof *inputs);
+    if (!inputs || !(*plan = calloc(1, sizeof **plan))) {
+        free(inputs);
         return fail_memory();
+    }
+    (*plan)->inputs = inputs;
     enter();
     recording = *plan;
     recording->device = leaf_device;
