@@ -5,6 +5,7 @@ templates += files(
   'code.jf',
   'code_body.jf',
   'code_words.jf',
+  'far_angle.jf',
   'formula.jf',
   'from_half.jf',
   'function.jf',

@@ -8,8 +8,11 @@ import numpy as np
 import reference
 from support import assert_same, special_values
 
-# The rest are jitfuse's own code. sin and cos call the dialect's library only for huge angles.
-FROM_LIBRARY = {"log2", "log10", "tan", "atan", "atan2", "pow", "sin", "cos"}
+# The rest are jitfuse's own code. Only for huge angles do sin and cos differ from the CPU's.
+FROM_LIBRARY = {"log2", "log10", "tan", "atan", "atan2", "pow"}
+
+# Of all floats, these are the nearest to a multiple of pi / 2.
+HARDEST_ANGLE = {"float32": 16367173 * 2.0**72, "float64": 6381956970095103 * 2.0**797}
 
 _LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 
@@ -31,6 +34,7 @@ def operands(dtype, count=2000):
         parts += [rng.uniform(-size, size, (3, count)) for size in (1, 5, 1.2 * reach)]
         parts += [rng.standard_normal((3, count)) * 2 ** rng.uniform(-30, 50, (3, count))]
         turns = np.rint(2 ** rng.uniform(0, 60, (3, count)))
+        parts += [np.tile(HARDEST_ANGLE[dtype.name] * np.array([1, -1, 2]), (3, 1))]
         parts += [turns * np.acos(np.longdouble(0))]
     return list(np.concatenate([np.asarray(part).astype(dtype) for part in parts], axis=1))
 

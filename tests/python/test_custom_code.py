@@ -6,6 +6,8 @@ import pytest
 import jitfuse as jf
 from support import DTYPES, assert_same, assert_within, counting, random_values, run_python
 
+pytestmark = pytest.mark.cpu
+
 COPY = "for (index_t i = 0; i < in0_shape0; i++) @out(i) = @in0(i);"
 TRANSPOSE = """
     for (index_t i = 0; i < in0_shape0; i++)

@@ -23,6 +23,7 @@ EXACT = [
     "(int8)(@a > 1) - (uint8_t)255 + (int16)(@b > 0 ? 70000 : 1) + (bool)@a + true",
     "sizeof(long long) + 10 * sizeof(1ULL) + (INT64_MIN < 0) + (LLONG_MAX > INT_MAX) + '?'",
     "@a < FLT_MAX && @b > -INFINITY ? (@T)M_PI : isnan(NAN) + lround(2.5) + lrint(2.5)",
+    "(__typeof__(@a))(@b > 0) / 3 + (typeof(1))2.5",
     "@expand_op(floor_divide,@T,@expand_op(abs,@T,@a,@T),@T,@expand_op(sign,@T,@b,@T),@T)",
     "@expand_op(maximum,@T,@a,@T,@b,@T) + @expand_op(signbit,bool,@a,@T)",
 ]

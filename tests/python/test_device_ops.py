@@ -10,7 +10,7 @@ from plain_support import FROM_LIBRARY, assert_op, operands, worst_error
 from support import DTYPES, FLOATS, assert_same
 
 # The most that OpenCL 1.2 allows its library. CUDA's documented errors are lower.
-ALLOWED = {"tan": 5, "atan": 5, "atan2": 6, "pow": 16, "sin": 4, "cos": 4}
+ALLOWED = {"tan": 5, "atan": 5, "atan2": 6, "pow": 16}
 
 SAMPLED = ["bool", "int8", "uint64", *FLOATS]
 some_dtypes = pytest.mark.parametrize(
@@ -78,7 +78,8 @@ def test_functions_that_round(device, dtype, count):
     for name in names:
         assert errors[name] <= ALLOWED.get(name, 3.5), name
         if name not in FROM_LIBRARY and jf.get_option("isa") != "baseline":
-            assert_same(got[name], on_cpu[name], name)
+            near = abs(values[0]) <= 2**16 if name in ("sin", "cos") else ...
+            assert_same(got[name][near], on_cpu[name][near], name)
 
 
 @test_half.half

@@ -58,6 +58,7 @@ def test_the_most_inputs():
     assert gradients(total, *np.ones(16)) == list(range(16))
 
 
+@pytest.mark.cpu
 def test_a_missing_gradient_is_named_only_if_it_is_needed():
     plain = jf.elementwise("plain", "x", "@x + 1")
     half = jf.elementwise("half", ["x", "y"], "@x * @y", ["@y", None])
@@ -87,6 +88,7 @@ def test_a_second_derivative_that_needs_only_the_first():
     assert gradients(slope, 3.0) == [2]
 
 
+@pytest.mark.cpu
 def test_faults_in_a_gradient_name_its_line():
     with pytest.raises(jf.TemplateError, match="the gradient of typo:1"):
         gradients(jf.elementwise("typo", "x", "@x", "@y"), 1.0)
@@ -105,11 +107,13 @@ def test_a_partial_depends_only_on_what_it_reads():
     assert jf.grad(jf.grad(lambda x: area(x, 3.0) ** 2))(5.0) == 18
 
 
+@pytest.mark.cpu
 def test_too_many_arrays_for_a_gradient():
     with pytest.raises(ValueError, match="twice its outputs exceed 32"):
         gradients(lambda x: jf.code((), x.dtype, [x] * 31, cpu_grad_src=[";"] * 31), 1.0)
 
 
+@pytest.mark.cpu
 def test_code(tier):
     check_gradients(smooth, *distinct((6,), ()), order=1)
     check_gradients(
@@ -117,6 +121,7 @@ def test_code(tier):
     )
 
 
+@pytest.mark.cpu
 def test_new_data_compiles_no_gradient():
     gradients(smooth, [1.0, 2.0], 3.0)
     with counting() as growth:
@@ -128,6 +133,7 @@ def test_new_data_compiles_no_gradient():
 
 @pytest.mark.parametrize("used", [slice(0, 1), slice(1, 2), slice(0, 2)])
 @pytest.mark.parametrize("evaluated", [False, True])
+@pytest.mark.cpu
 def test_several_outputs_with_a_header_and_includes(tmp_path, used, evaluated):
     (tmp_path / "each.jf").write_text("for (index_t i = 0; i < x_shape0; i++)")
 
@@ -152,6 +158,7 @@ def test_several_outputs_with_a_header_and_includes(tmp_path, used, evaluated):
     check_gradients(waves, *distinct((5,)), order=1)
 
 
+@pytest.mark.cpu
 def test_bounded_outputs_are_cut_for_the_gradient():
     each = "index_t k = 0; for (index_t i = 0; i < in0_shape0; i++) if (@in0(i) > 0) "
     forward = each + "@out(k++) = exp(@in0(i)); out0_rows = k;"
@@ -162,6 +169,7 @@ def test_bounded_outputs_are_cut_for_the_gradient():
     np.testing.assert_allclose(found, [0, 4 * np.e, 0, 4 * np.e**2])
 
 
+@pytest.mark.cpu
 def test_under_jit():
     def loss(x, gain):
         return jf.sum(smooth(GROWTH(x, gain), gain))

@@ -225,6 +225,7 @@ def test_a_hook_gets_python_values_and_the_statement(hooks):
     ]
 
 
+@pytest.mark.cpu
 def test_a_hook_is_imported_and_serves_kernels(tmp_path, monkeypatch, tier):
     name = f"repeating_{tier}"
     (tmp_path / f"{name}.py").write_text("def repeat(count, src): return src * count\n")
@@ -255,6 +256,7 @@ def test_hooks_may_expand_templates_on_any_thread(hooks):
         ("function()", ValueError),
     ],
 )
+@pytest.mark.cpu
 def test_a_failed_hook_is_the_cause_of_a_template_error(hooks, call, cause):
     hooks.fail, hooks.nothing, hooks.nul = lambda src: 1 / 0, lambda src: None, lambda src: "a\0b"
     text = f"\n@python.{call};"
