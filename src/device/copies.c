@@ -57,8 +57,10 @@ static jf_status reserve(open_device *device, size_t bytes, char **host) {
     if (!device->staging)
         device->staging = calloc(1, sizeof *device->staging);
     staging *ring = device->staging;
-    if (!ring)
-        return fail_memory();
+    if (!ring) {
+        fail_memory();
+        return JF_ERROR_MEMORY;
+    }
     if (ring->used + bytes > SLAB_BYTES)
         TRY(leave_slab(device));
     slab *one = &ring->slabs[ring->current];
@@ -85,30 +87,29 @@ jf_status staging_upload(open_device *device, char *to, const char *from, size_t
     return JF_OK;
 }
 
+static jf_status fetch_chunk(open_device *device, const char *from, size_t bytes, char **host) {
+    TRY(reserve(device, bytes, host));
+    return queue_copy(device, QUEUE_WORK, COPY_TO_HOST, *host, from, bytes);
+}
+
 /* Each chunk is queued before the one before it is read. */
 static jf_status download(open_device *device, char *to, const char *from, size_t bytes) {
-    char *host = NULL;
-    if (bytes)
-        TRY(reserve(device, chunk_at(0, bytes), &host));
-    if (bytes)
-        TRY(queue_copy(device, QUEUE_WORK, COPY_TO_HOST, host, from, chunk_at(0, bytes)));
+    if (!bytes)
+        return device->calls->finish(device->context, QUEUE_WORK);
+    char *host;
+    TRY(fetch_chunk(device, from, chunk_at(0, bytes), &host));
     size_t done = 0;
     for (; bytes - done > SLAB_BYTES; done += SLAB_BYTES) {
         slab *arriving = &device->staging->slabs[device->staging->current];
+        const char *arrived = host;
         size_t next = done + SLAB_BYTES;
-        char *next_host = NULL;
-        TRY(reserve(device, chunk_at(next, bytes), &next_host));
-        TRY(queue_copy(device, QUEUE_WORK, COPY_TO_HOST, next_host, from + next,
-                       chunk_at(next, bytes)));
+        TRY(fetch_chunk(device, from + next, chunk_at(next, bytes), &host));
         TRY(await_slab(device, arriving));
-        memcpy(to + done, host, SLAB_BYTES);
-        host = next_host;
+        memcpy(to + done, arrived, SLAB_BYTES);
     }
     TRY(device->calls->finish(device->context, QUEUE_WORK));
-    if (bytes) {
-        memcpy(to + done, host, bytes - done);
-        device->staging->used = 0;
-    }
+    memcpy(to + done, host, bytes - done);
+    device->staging->used = 0;
     timeline_write(device);
     return JF_OK;
 }

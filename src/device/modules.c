@@ -107,6 +107,11 @@ static void trace_build(const order *job, const char *category, const char *outc
         trace_span(category, outcome, began, clock_nanoseconds() - began, details);
 }
 
+bool is_same_back_end(const store_identity *a, const store_identity *b) {
+    return !strcmp(a->tier, b->tier) && !strcmp(a->target, b->target) &&
+           !strcmp(a->compiler, b->compiler);
+}
+
 /* A row that will not load is a miss, and the compile that follows replaces it. */
 static bool load_stored(order *job, const disk_address *address) {
     int64_t began = address->directory ? trace_begin() : 0;
@@ -115,9 +120,7 @@ static bool load_stored(order *job, const disk_address *address) {
     bool loaded = false;
     for (const store_row *row = found.rows; !loaded && row < found.rows + found.count; row++) {
         job->binary = (object_code){(void *)row->code, row->code_size};
-        loaded = !strcmp(row->identity.tier, own.tier) &&
-                 !strcmp(row->identity.target, own.target) &&
-                 !strcmp(row->identity.compiler, own.compiler) &&
+        loaded = is_same_back_end(&row->identity, &own) &&
                  run_sheltered(load_binary, job, false) == JF_OK;
     }
     store_rows_free(&found);

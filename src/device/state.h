@@ -10,6 +10,16 @@
 #include "device/driver.h"
 #include "runtime/disk.h"
 
+enum {
+    KNOWN_SHARES = 256
+};
+
+/* Of a streamed job: see stream/sharing.c. */
+typedef struct known_share {
+    uint64_t hash;
+    int64_t share;
+} known_share;
+
 typedef struct open_device {
     device_id id;
     device_facts facts;
@@ -26,6 +36,7 @@ typedef struct open_device {
     struct modules *modules;
     struct timeline *timeline;
     void *library_began; /* see device_enter */
+    known_share shares[KNOWN_SHARES];
 } open_device;
 
 /* ---- table.c ---- */
@@ -85,6 +96,7 @@ size_t pool_block_size(size_t bytes);
 
 void pools_count(jf_statistics *statistics);
 void modules_count(jf_statistics *statistics);
+void streams_count(jf_statistics *statistics);
 
 /* The key of a template, for the caller to free. NULL means no memory. */
 char *template_key(const char *name, const jfpp_definition *definitions, size_t count);
@@ -94,5 +106,8 @@ void key_title(const char *key, char *title, size_t size);
 
 /* Where the cache on disk keeps a key's row for this device. */
 jf_status device_address(const open_device *device, const char *key, disk_address *address);
+
+/* Whether a stored row was made for the same kind of device, by the same compiler. */
+bool is_same_back_end(const store_identity *a, const store_identity *b);
 
 #endif

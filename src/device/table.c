@@ -183,6 +183,7 @@ void devices_trim(void) {
 void devices_count(jf_statistics *statistics) {
     pools_count(statistics);
     modules_count(statistics);
+    streams_count(statistics);
 }
 
 static void close_device(open_device *device) {

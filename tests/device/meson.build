@@ -6,6 +6,14 @@ device_test = executable(
   dependencies: core_internal_dep,
 )
 test('device', device_test, args: 'opencl', env: core_environment, suite: 'device', timeout: 120)
+test(
+  'device_exit',
+  device_test,
+  args: ['opencl', 'exit'],
+  env: core_environment,
+  suite: 'device',
+  timeout: 120,
+)
 
 test(
   'opencl_api',

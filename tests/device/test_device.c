@@ -338,9 +338,87 @@ static void test_a_timer_covers_its_work(void) {
     device_give(gpu, data);
 }
 
+static void test_streaming(void) {
+    enum {
+        SIDE = 256
+    };
+    jf_scope scope = jf_scope_begin();
+    set_option("device_memory_limit", "64K");
+    jf_var x = evaluated(count_up((int64_t)SIDE * SIDE, JF_INT64));
+    jf_var ones = evaluated(jf_ones(JF_INT64, JF_LIST(SIDE, SIDE)));
+    jf_var results[] = {
+        jf_sum(jf_matmul(jf_reshape(x, JF_LIST(SIDE, SIDE)), ones), JF_ALL_AXES, false),
+        jf_argmax(x, JF_ALL_AXES, false)};
+    CHECK(jf_stream(-1, results, device_name(gpu)) == JF_ERROR_VALUE);
+    CHECK(jf_stream(1, NULL, device_name(gpu)) == JF_ERROR_VALUE);
+    CHECK(jf_stream(2, results, NULL) == JF_ERROR_VALUE);
+    CHECK_OK(jf_stream(2, results, device_name(gpu)));
+    CHECK(statistics().device_tiles > 0 && statistics().host_tiles > 0);
+    CHECK_INTEGERS(results[0], (int64_t)SIDE * 65535 * 32768);
+    CHECK_INTEGERS(results[1], 65535);
+    set_option("device_memory_limit", NULL);
+    CHECK_OK(jf_scope_end(scope));
+}
+
+static int loaded_count;
+
+static jf_status compile_nothing(void *context, const char *source, object_code *binary) {
+    (void)context, (void)source, (void)binary;
+    return JF_OK;
+}
+
+static jf_status count_load(void *context, object_code binary, void **module) {
+    (void)context, (void)binary, (void)module;
+    loaded_count++;
+    return JF_OK;
+}
+
+static void count_drop(void *context, void *module) {
+    (void)context, (void)module;
+    loaded_count--;
+}
+
+static void test_the_least_recently_used_kernels_go(void) {
+    static driver counting;
+    devices_close();
+    open_device *locked = device_lock(gpu);
+    counting = *locked->calls;
+    counting.compile = compile_nothing;
+    counting.load = count_load;
+    counting.drop_module = count_drop;
+    locked->calls = &counting;
+    device_unlock(locked, JF_OK);
+
+    uint64_t before = statistics().compiles;
+    for (int k = 0; k < MAX_LOADED_KERNELS + 10; k++) {
+        char key[32];
+        snprintf(key, sizeof key, "test\n%d", k);
+        CHECK_OK(device_prepare(gpu, key));
+        CHECK_OK(device_prepare(gpu, "test\n0"));
+    }
+    CHECK(loaded_count == MAX_LOADED_KERNELS);
+    CHECK(statistics().compiles == before + MAX_LOADED_KERNELS + 10);
+    devices_close();
+    CHECK(loaded_count == 0);
+}
+
+/* It would take years. */
+static int exit_with_work_queued(void) {
+    static const char key[] =
+        KERNEL("THREADS=32, POINTERS=1, WORDS=1") "{"
+                                                  "for (i64 i = 0; i < WORD(0); i++) "
+                                                  "atomic_add_u32(POINTER(u32, 0), 1); }";
+    char *data = device_take(gpu, 4);
+    CHECK_OK(device_launch(gpu, key, &(device_call){1, 32, 1, 1, &data, &(int64_t){1}}));
+    CHECK_OK(device_launch(gpu, key, &(device_call){1, 32, 1, 1, &data, &(int64_t){INT64_MAX}}));
+    return checks_failed;
+}
+
 int main(int count, char **arguments) {
-    if (count != 2 || !device_parse(arguments[1], &gpu))
+    if (count < 2 || !device_parse(arguments[1], &gpu))
         return 2;
+    if (count > 2)
+        return exit_with_work_queued();
     RUN(test_leaves_the_host_as_it_was);
     RUN(test_copies_of_every_length);
     RUN(test_uploads_outlast_their_source);
@@ -350,9 +428,11 @@ int main(int count, char **arguments) {
     RUN(test_failures_name_their_cause);
     RUN(test_a_templates_key_keeps_its_definitions);
     RUN(test_a_timer_covers_its_work);
+    RUN(test_streaming);
     RUN(test_a_child_of_fork_is_refused);
     RUN(test_threads_share_one_compile);
     RUN(test_the_cache_on_disk);
+    RUN(test_the_least_recently_used_kernels_go);
     CHECK(statistics().device_bytes_live == 0);
     devices_close();
     return finish() || checks_failed;
