@@ -18,7 +18,10 @@ typedef struct errand {
 static void *run_errand(void *given) {
     errand *task = given;
     float_mode_enter();
+    stack_t own_stack; /* for signals: LLVM puts in another, which a sanitizer would then unmap */
+    sigaltstack(NULL, &own_stack);
     task->status = task->work(task->argument);
+    sigaltstack(&own_stack, NULL);
     if (task->status != JF_OK)
         snprintf(task->message, sizeof task->message, "%s", error_message());
     return NULL;

@@ -46,6 +46,12 @@ jf_status __wrap_device_source(device_kind kind, const char *key, char **source)
     jfpp_result_free(&result);
     return status;
 }
+
+/* PoCL 3.1 loses 72 bytes now and then. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libpocl";
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static const char add_key[] = KERNEL(
@@ -408,6 +414,7 @@ static int exit_with_work_queued(void) {
         KERNEL("THREADS=32, POINTERS=1, WORDS=1") "{"
                                                   "for (i64 i = 0; i < WORD(0); i++) "
                                                   "atomic_add_u32(POINTER(u32, 0), 1); }";
+    jf_release(INTEGERS(1)); /* as in any program that has work to queue */
     char *data = device_take(gpu, 4);
     CHECK_OK(device_launch(gpu, key, &(device_call){1, 32, 1, 1, &data, &(int64_t){1}}));
     CHECK_OK(device_launch(gpu, key, &(device_call){1, 32, 1, 1, &data, &(int64_t){INT64_MAX}}));

@@ -78,9 +78,11 @@ static jf_status list_devices(int *count) {
     return *count ? JF_OK : fail(JF_ERROR_DEVICE, "no installed OpenCL driver has a device");
 }
 
-/* A host that has linked or preloaded an implementation, as oclgrind does, gets that one. */
+/* A host that has linked or preloaded an implementation, as oclgrind does, gets that one. The
+ * library stays mapped, since it never unloads its drivers or frees its list of them. */
 jf_status opencl_load(int *count) {
-    library = dlopen(dlsym(RTLD_DEFAULT, "clGetPlatformIDs") ? NULL : LIBRARY_FILE, RTLD_NOW);
+    library = dlopen(dlsym(RTLD_DEFAULT, "clGetPlatformIDs") ? NULL : LIBRARY_FILE,
+                     RTLD_NOW | RTLD_NODELETE);
     if (!library)
         return fail(JF_ERROR_DEVICE, "cannot load " LIBRARY_FILE ": %s", dlerror());
     jf_status status = bind_functions();
