@@ -68,6 +68,7 @@ from ._runtime import eval, get_option, set_option, stats, trim, wait_compiles
 from ._safetensors import *  # noqa: F403
 from ._sorting import *  # noqa: F403
 from ._spellings import *  # noqa: F403
+from ._streaming import stream
 from ._templates import preprocess
 
 _ufuncs.attach()
@@ -113,6 +114,7 @@ __all__ = [
     "reindex_reduce",
     "set_option",
     "stats",
+    "stream",
     "trim",
     "uint8",
     "uint16",
@@ -136,6 +138,8 @@ __all__ += _safetensors.__all__
 __all__ += _sorting.__all__
 __all__ += _spellings.__all__
 
-_devices.make_follow(_sys.modules[__name__], set(__all__) - {"eval", "explain", "use_device"})
+_devices.make_follow(
+    _sys.modules[__name__], set(__all__) - {"eval", "explain", "stream", "use_device"}
+)
 _devices.make_follow(nn, nn.__all__)
 _devices.make_follow(random.Generator, [name for name in vars(random.Generator) if name[0] != "_"])
