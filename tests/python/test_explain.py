@@ -138,7 +138,7 @@ def test_dot_draws_the_plan_whatever_the_names(tmp_path):
 def test_bad_arguments():
     with pytest.raises(TypeError, match="explain takes jitfuse arrays, not list"):
         jf.explain([1])
-    with pytest.raises(ValueError, match="a device is cpu, cuda or opencl.* not 'tpu'"):
+    with pytest.raises(ValueError, match=r"a device is cpu, cuda or opencl.* not 'tpu'"):
         jf.explain(ready(1), device="tpu")
 
 
