@@ -253,10 +253,18 @@ static jf_status open_group(grouping *state, plan *made, device_id device) {
     return JF_OK;
 }
 
+/* A user's kernel has the text for its own device alone, and a transfer stays what it is. */
+static device_id device_for(const plan *made, node *n) {
+    if (!made->pretends)
+        return n->device;
+    const routine *called = n->kind == NODE_CALL ? node_call_record(n)->routine : NULL;
+    return n->kind == NODE_CALL && (!called || called->transfers) ? n->device : made->pretended;
+}
+
 static jf_status form_groups(plan *made, const draft *first) {
     grouping state = {.memory = &made->memory};
     for (const draft *d = first; d; d = d->next) {
-        device_id device = made->pretends ? made->pretended : d->sinks[0].node->device;
+        device_id device = device_for(made, d->sinks[0].node);
         if (d->sinks[0].node->kind == NODE_CALL) {
             TRY(open_group(&state, made, device));
             TRY(describe_call(state.memory, d->sinks[0].node, state.open));

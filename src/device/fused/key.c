@@ -24,7 +24,7 @@ enum {
 };
 
 static const char first_line[] = "gpu fused";
-static const char *const loop_names[] = {"map", "tiles", "reduce", "runs"};
+static const char *const loop_names[] = {"map", "tiles", "reduce", "runs", "segments"};
 
 static int fixed_words(bool reduces) {
     return reduces ? LOOP_WORDS : WORD_PARTS;
@@ -61,7 +61,7 @@ static char *put_kernel(char *at, const pass *p) {
     at = put(at, "\nkernel threads=", p->threads);
     at = put(at, " bits=", p->wide ? 64 : 32);
     at = put(put(at, " pointers=", pointers), " words=", words);
-    at = put(at, " held_bytes=", p->held_slabs ? HELD_BYTES : 0);
+    at = put(at, " held_bytes=", p->held_bytes);
     return put(at, " board_lanes=", board_lanes);
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "device/fused/pass.h"
+#include "device/routines/routines.h"
 #include "runtime/settings.h"
 
 enum {
@@ -87,6 +88,18 @@ static jf_status launch_pass(device_id device, const work *all, const pass *p) {
     return device_launch(device, key, &call);
 }
 
+static jf_status sort_and_launch(device_id device, const work *all, const pass *p) {
+    const loop *run = p->loops;
+    workspace scratch = {.device = device};
+    device_sort sorted = sort_places(&scratch, all->arrays[p->unsorted].data,
+                                     run->words[WORD_LENGTH], run->words[WORD_LANES] + 1);
+    all->arrays[run->operands[1].array].data = sorted.values;
+    all->arrays[run->operands[2].array].data = sorted.positions;
+    if (scratch.status == JF_OK)
+        scratch.status = launch_pass(device, all, p);
+    return workspace_end(&scratch);
+}
+
 static jf_status launch_passes(device_id device, const work *all) {
     jf_status status = JF_OK;
     work_array *end = all->arrays + all->array_count;
@@ -94,7 +107,7 @@ static jf_status launch_passes(device_id device, const work *all) {
         if (array->taken && !(array->data = device_take(device, array->bytes)))
             status = error_status();
     for (const pass *p = all->first; status == JF_OK && p; p = p->next)
-        status = launch_pass(device, all, p);
+        status = (p->loops->kind == LOOP_SEGMENTS ? sort_and_launch : launch_pass)(device, all, p);
     for (work_array *array = all->arrays; array < end; array++)
         if (array->taken)
             device_give(device, array->data);

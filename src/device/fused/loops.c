@@ -16,7 +16,8 @@ enum {
 
     /* What a thread may keep in flight: loads, and additions' worth of unrolled code. */
     MOST_VECTORED_OPERANDS = 24,
-    MOST_BATCHED_OPERANDS = 16,
+    REGISTER_BYTES = 4,
+    MOST_BYTES_IN_FLIGHT = 48 * REGISTER_BYTES,
     MOST_UNROLLED_COST = 256,
     MOST_COPIES = 4,
     MOST_REDUCED_WIDTH = 4,
@@ -166,9 +167,9 @@ void loop_choose_width(const work *all, loop *run, int64_t slabs) {
         if (is_direct(a) && run->steps[k] != STEP_UNIFORM)
             suits &= is_aligned(all, run, a);
     }
-    /* Units may straddle neither two rows of reduced elements, nor two blocks' slabs. */
-    if (run->rows && run->reduced > 1)
-        suits &= nest->extents[run->lane_axis] % run->width == 0;
+    /* Only a lone axis may end in part of a unit, and no unit may straddle two blocks' slabs. */
+    if (suits && (run->rows ? run->reduced : run->kept + run->reduced) > 1)
+        suits = nest->extents[run->lane_axis] % run->width == 0;
     if (slabs && slabs < all->g->slabs && run->lane_axis == 0)
         suits &= slabs * slab_extent(all->g, nest) % run->width == 0;
     if (!suits)
@@ -176,10 +177,23 @@ void loop_choose_width(const work *all, loop *run, int64_t slabs) {
 }
 
 static void choose_copies(loop *run) {
+    int64_t bytes = 0;
+    for (int k = 0; k < run->nest->access_count; k++) {
+        const stage_access *a = &run->operands[k];
+        int lanes = run->steps[k] == STEP_UNIFORM ? 1 : run->width;
+        bytes += is_direct(a) && !a->writes ? greater((int64_t)lanes * a->item, REGISTER_BYTES) : 0;
+    }
     run->copies = run->pack_count ? 1 : MOST_COPIES;
-    while (run->copies > 1 && (run->copies * run->nest->access_count > MOST_BATCHED_OPERANDS ||
+    while (run->copies > 1 && (run->copies * bytes > MOST_BYTES_IN_FLIGHT ||
                                run->copies * run->width * run->nest->cost > MOST_UNROLLED_COST))
         run->copies /= 2;
+}
+
+/* Whether it only finishes the results of a group that is one pass, and so takes no time. */
+static bool is_minor(const work *all, const loop *run, int64_t slabs) {
+    const stage *first = all->g->stages, *nest = run->nest;
+    return slabs && !nest->reduced &&
+           shape_size(nest->rank, nest->extents) < shape_size(first->rank, first->extents);
 }
 
 int64_t loop_units(const loop *run, int row) {
@@ -225,10 +239,11 @@ bool loop_choose(work *all, loop *run, bool general, int64_t slabs) {
     order_axes(run, across);
     if (!general && run->kind == LOOP_MAP && !slabs)
         structs_choose(all, run);
-    if (!general && across < 0 && !run->pack_count)
-        loop_choose_width(all, run, slabs);
-    if (!general)
+    if (!general && !is_minor(all, run, slabs)) {
+        if (across < 0 && !run->pack_count)
+            loop_choose_width(all, run, slabs);
         choose_copies(run);
+    }
     count_units(run);
 
     /* A block's slabs are a run of units only while the first axis is the outermost. */

@@ -27,7 +27,6 @@ enum {
 
     VECTOR_BYTES = 16,
     TILE_EDGE = 32,
-    HELD_BYTES = 20 << 10, /* of shared memory, for temporaries */
     MAX_FIELDS = 16,
     SCATTER_ARRAYS = 4,
 };
@@ -62,6 +61,7 @@ typedef enum loop_kind {
     LOOP_TILES,
     LOOP_REDUCE,
     LOOP_RUNS,
+    LOOP_SEGMENTS,
 } loop_kind;
 
 typedef enum struct_form {
@@ -103,9 +103,12 @@ typedef struct pass {
     int64_t blocks;
     int threads;
     int64_t held_slabs; /* of a block, if it holds the temporaries in shared memory; or 0 */
-    bool wide;          /* needs 64-bit indexes */
+    int held_bytes;
+    bool wide; /* needs 64-bit indexes */
     int loop_count;
     loop *loops;
+    int unsorted; /* of LOOP_SEGMENTS: the targets, whose sort gives its second and third operands
+                   */
     struct pass *next;
 } pass;
 

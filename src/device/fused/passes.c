@@ -13,6 +13,10 @@ enum {
     MOST_BLOCK_ELEMENTS = 1 << 14,
     ENOUGH_SLABS = 256,
 
+    /* The two sizes of shared memory for temporaries. */
+    FEW_HELD_BYTES = 2 << 10,
+    HELD_BYTES = 20 << 10,
+
     FEWEST_THREADS = 2 * WARP,
 
     /* Each merge leaves at most a thousandth of the parts. */
@@ -209,8 +213,12 @@ static jf_status try_one_pass(work *all, bool *done) {
         if (run->words[WORD_PARTS] > 1 || pointers > MAX_POINTERS || p->blocks > MOST_BLOCKS)
             return JF_OK;
     }
-    if (hold_temporaries(all, slabs, false) <= HELD_BYTES && hold_temporaries(all, slabs, true))
+    int64_t held = hold_temporaries(all, slabs, false);
+    if (held && held <= HELD_BYTES) {
+        hold_temporaries(all, slabs, true);
         p->held_slabs = slabs;
+        p->held_bytes = !general && held <= FEW_HELD_BYTES ? FEW_HELD_BYTES : HELD_BYTES;
+    }
     close_pass(all, p);
     *done = true;
     return JF_OK;

@@ -11,6 +11,12 @@ enum {
     TARGETS,
     RESULTS,
     ROLES,
+
+    /* Runs need no sort if they are this short, or if there are enough to fill a device. */
+    LONGEST_PLAIN_RUN = 128,
+    ENOUGH_RUNS = 1 << 14,
+
+    CLAMPING_INSTRUCTIONS = 3,
 };
 
 /* A stage of one axis, with all that it points at. */
@@ -46,7 +52,30 @@ static void add_access(line *to, instruction_kind kind, jf_dtype dtype, int arra
         .array = array, .item = dtypes[dtype].size, .writes = writes, .strides = &to->stride};
 }
 
-/* The stage's program ends in two stores that have no access. */
+/* Makes every target that numbers no result into their count, so that a sort can go by the low
+ * bytes. The program ends in two stores, of the values and of the targets. */
+static jf_status clamp_targets(const work *all, stage *map) {
+    int16_t values = (int16_t)(map->code.count - 2);
+    instruction *code =
+        arena_take(all->memory, map->code.count + CLAMPING_INSTRUCTIONS, sizeof *code);
+    unsigned long *scalars = arena_take(all->memory, map->scalar_count + 1, sizeof *scalars);
+    if (!code || !scalars)
+        return JF_ERROR_MEMORY;
+    const instruction *stores = map->code.instructions + values;
+    const instruction ending[] = {
+        {INSTRUCTION_CAST, JF_UINT64, .argument_count = 1, .arguments = {stores[1].arguments[0]}},
+        {.kind = INSTRUCTION_SCALAR, .dtype = JF_UINT64},
+        {INSTRUCTION_OP, JF_UINT64, OP_MINIMUM, .argument_count = 2,
+         .arguments = {values, (int16_t)(values + 1)}},
+        stores[0],
+        {INSTRUCTION_STORE, JF_UINT64, .argument_count = 1, .arguments = {(int16_t)(values + 2)}}};
+    memcpy(mempcpy(code, map->code.instructions, values * sizeof *code), ending, sizeof ending);
+    map->code = (program){FORM_MAP, map->code.count + CLAMPING_INSTRUCTIONS, code};
+    map->scalars = memcpy(scalars, map->scalars, map->scalar_count * sizeof *scalars);
+    scalars[map->scalar_count++] = map->target_count;
+    return JF_OK;
+}
+
 static jf_status add_map(work *all, const stage *nest, const int *arrays) {
     stage *map = arena_take(all->memory, 1, sizeof *map);
     stage_access *accesses = arena_take(all->memory, nest->access_count + 2, sizeof *accesses);
@@ -63,6 +92,7 @@ static jf_status add_map(work *all, const stage *nest, const int *arrays) {
                            .item = dtypes[k == VALUES ? nest->reductions->dtype : JF_INT64].size,
                            .writes = true,
                            .strides = strides};
+    TRY(clamp_targets(all, map));
     return passes_add_stage(all, map);
 }
 
@@ -78,23 +108,33 @@ static jf_status add_fill(work *all, const stage *nest, int results) {
     return passes_add_stage(all, &fill->nest);
 }
 
-static jf_status add_runs(work *all, const stage *nest, const int *arrays, int64_t count) {
+static int add_sorted_array(work *all, int64_t count) {
+    int array = work_add_array(all, count, sizeof(int64_t));
+    all->arrays[array].taken = false;
+    return array;
+}
+
+static jf_status add_combining(work *all, const stage *nest, const int *arrays, int64_t count) {
     const stage_reduction *r = nest->reductions;
-    line *runs = new_line(all, count);
-    if (!runs)
+    bool sorts = nest->grain > LONGEST_PLAIN_RUN && count / nest->grain < ENOUGH_RUNS;
+    line *taking = new_line(all, count);
+    if (!taking)
         return JF_ERROR_MEMORY;
-    add_access(runs, INSTRUCTION_LOAD, r->dtype, arrays[VALUES]);
-    add_access(runs, INSTRUCTION_LOAD, JF_INT64, arrays[TARGETS]);
-    runs->code[runs->nest.code.count++] = (instruction){
+    add_access(taking, INSTRUCTION_LOAD, r->dtype, arrays[VALUES]);
+    for (int k = 0; k <= sorts; k++)
+        add_access(taking, INSTRUCTION_LOAD, JF_INT64,
+                   sorts ? add_sorted_array(all, count) : arrays[TARGETS]);
+    taking->code[taking->nest.code.count++] = (instruction){
         .kind = INSTRUCTION_REDUCE, .dtype = r->dtype, .code = r->reducer, .argument_count = 1};
-    runs->reduction = (stage_reduction){r->reducer, r->dtype, false, r->result};
-    runs->reduction.result.strides = &runs->stride;
-    runs->nest.reduction_count = 1;
+    taking->reduction = (stage_reduction){r->reducer, r->dtype, false, r->result};
+    taking->reduction.result.strides = &taking->stride;
+    taking->nest.reduction_count = 1;
 
     pass *p;
-    TRY(passes_add_line(all, &runs->nest, LOOP_RUNS, &p));
+    TRY(passes_add_line(all, &taking->nest, sorts ? LOOP_SEGMENTS : LOOP_RUNS, &p));
+    p->unsorted = arrays[TARGETS];
     int64_t *words = p->loops->words;
-    words[WORD_UNITS] = divide_up(count, nest->grain);
+    words[WORD_UNITS] = sorts ? count : divide_up(count, nest->grain);
     words[WORD_LENGTH] = count;
     words[WORD_SPAN] = nest->grain;
     words[WORD_LANES] = nest->target_count;
@@ -110,5 +150,5 @@ jf_status passes_add_scatter(work *all, const stage *nest) {
     arrays[RESULTS] = nest->reductions->result.array;
     TRY(add_map(all, nest, arrays));
     TRY(add_fill(all, nest, arrays[RESULTS]));
-    return add_runs(all, nest, arrays, count);
+    return add_combining(all, nest, arrays, count);
 }

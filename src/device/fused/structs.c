@@ -4,7 +4,10 @@
 #include "device/fused/pass.h"
 
 enum {
-    MOST_PACKED_FIELDS = 3 * MAX_FIELDS /* of all packs, which take registers */
+    MOST_PACKED_FIELDS = 3 * MAX_FIELDS, /* of all packs, which take registers */
+
+    /* Memory comes in pieces this large, so a few fields of a large struct are best read alone. */
+    SECTOR_BYTES = 32,
 };
 
 static bool are_alike(const loop *run, const stage_access *a, const stage_access *b) {
@@ -41,7 +44,8 @@ static int try_pack(const work *all, loop *run, int first, int room) {
     for (int k = first; start >= 0 && k < run->operand_count; k++)
         if (is_member(run, &leader, &run->operands[k], start))
             covered |= 1U << (run->operands[k].offset - start);
-    if (!covered || (leader.writes && covered != (1U << fields) - 1))
+    if (leader.writes ? covered != (1U << fields) - 1
+                      : fields * leader.item > (int64_t)SECTOR_BYTES * __builtin_popcount(covered))
         return 0;
     run->packs[run->pack_count++] = (stage_pack){.first = first, .spread = (int)fields};
     for (stage_access *a = run->operands + first; a < run->operands + run->operand_count; a++) {
