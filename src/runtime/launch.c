@@ -137,6 +137,24 @@ static jf_status launch_on_device(const group *g, char *const *data) {
     return status;
 }
 
+/* Waits for the group, whose row has the name of its first kernel. */
+static jf_status profile_on_device(const group *g, char *const *data) {
+    arena memory = {0};
+    const char *own = g->routine ? NULL : g->key, **keys = &own;
+    jf_status status = g->calls ? JF_OK : fused_keys(&memory, g, &keys);
+    if (status == JF_OK && !g->routine)
+        status = g->calls ? device_prepare(g->device, g->key) : fused_prepare(g->device, g);
+    if (status == JF_OK) {
+        device_timer *timer = device_start_timer(g->device);
+        status = timer ? launch_on_device(g, data) : error_status();
+        int64_t nanoseconds = device_stop_timer(g->device, timer);
+        if (status == JF_OK)
+            watch_device_launch(g, data, *keys, nanoseconds);
+    }
+    arena_free(&memory);
+    return status;
+}
+
 static jf_status run_arranged(const arrangement *how, char *const *data, char *scratch) {
     launching state = {.how = how, .data = data, .scratch = scratch};
     if (how->g->routine) {
@@ -217,6 +235,8 @@ static char *arrange_with_scratch(arrangement *how, const group *g, kernel_lease
 }
 
 jf_status launch(const group *g, char *const *data) {
+    if (g->device && is_watching(WATCH_PROFILE) && !(g->routine && g->routine->transfers))
+        return profile_on_device(g, data);
     if (g->device)
         return launch_on_device(g, data);
     kernel_lease lease;

@@ -119,6 +119,10 @@ def plus(xp, a, b):
     return a + b
 
 
+def plus_turned(xp, a, b):
+    return a + xp.permute_dims(b, (0, 2, 1))
+
+
 CASES = {
     "small map": Case(plus, [(5, 1, 7), (3, 7)], ("kept=6",)),
     "map of many axes": Case(plus, [(2, 1) * 4, (1, 2) * 4], ("kept=16",)),
@@ -131,11 +135,8 @@ CASES = {
     "windows": Case(lambda xp, a: xp.concat([a, a[::-1]]) + 1, [(17_000,)], ("window",)),
     "gather": Case(gathered, [(97,)], ("gather", "width=4")),
     "user's op": Case(softsign, [(33_001,)], ("user",)),
-    "tiles": Case(
-        lambda xp, a, b: a + xp.permute_dims(b, (0, 2, 1)),
-        [(3, 70, 161), (3, 161, 70)],
-        ("tiles", "across"),
-    ),
+    "tiles": Case(plus_turned, [(3, 70, 161), (3, 161, 70)], ("tiles", "across")),
+    "short rows turned": Case(plus_turned, [(2, 3, 6000), (2, 6000, 3)], ("map\n", "kept=3")),
     "update": Case(updated, [(200, 340), (170, 199)], ("store f32 strided",)),
     "structs": Case(
         lambda xp, p: xp.stack([p[:, 2] * p[:, 0], p[:, 1]], axis=1),

@@ -1,19 +1,20 @@
 """Arrays of structs on a device: each form, by tests/device/fused/test_structs.c, and the trial."""
 
 import pytest
-from cuda_support import BUILD, local_bytes, stored_kernels, with_stand_in
 
+from cuda_support import BUILD, local_bytes, stored_kernels, with_stand_in
 from support import database, run, run_python
 
 PROGRAM = BUILD / "tests/device/fused/test_structs"
 
 
-def test_real_shuffles_are_right_for_every_count_and_tail_and_need_no_local_memory(cache):
+@pytest.mark.parametrize("target", ["sm_90", pytest.param("sm_75", marks=pytest.mark.full)])
+def test_real_shuffles_are_right_for_every_count_and_tail_and_need_no_local_memory(cache, target):
     done = run(PROGRAM, "cuda", 1, 1, **with_stand_in(JITFUSE_CACHE=cache))
     assert done.stderr == ""
     sources = [text for key, text in stored_kernels(cache).items() if " fields=" in key]
     assert sum("ring[" in source for source in sources) >= 16
-    assert {local_bytes(source, "sm_90") for source in sources} == {0}
+    assert {local_bytes(source, target) for source in sources} == {0}
 
 
 @pytest.mark.parametrize("steps", [(7, 30), pytest.param((1, 5), marks=pytest.mark.full)], ids=str)

@@ -17,7 +17,7 @@ enum {
     /* What a thread may keep in flight: loads, and additions' worth of unrolled code. */
     MOST_VECTORED_OPERANDS = 24,
     REGISTER_BYTES = 4,
-    MOST_BYTES_IN_FLIGHT = 48 * REGISTER_BYTES,
+    MOST_BYTES_IN_FLIGHT = 32 * REGISTER_BYTES,
     MOST_UNROLLED_COST = 256,
     MOST_COPIES = 4,
     MOST_REDUCED_WIDTH = 4,
@@ -66,20 +66,14 @@ static bool can_tile(const stage *nest, int axis) {
     return !nest->reduced && nest->extents[axis] >= SHORTEST_TILED;
 }
 
-/* Of the reduced axes only the last will do, since a chain's neighbours follow one another. A map
- * goes the way of its first store where tiles can turn its loads. */
-static int choose_lane_axis(const stage *nest) {
+/* Of the reduced axes only the last will do, since a chain's neighbours follow one another. */
+static int cheapest_axis(const stage *nest, int excluded) {
     int best = -1;
     int64_t best_cost = INT64_MAX;
-    const stage_access *store = nest->accesses;
-    while (!nest->reduced && !store->writes)
-        store++;
     for (int axis = nest->rank - 1; axis >= 0; axis--) {
-        if (nest->extents[axis] == 1 ||
+        if (nest->extents[axis] == 1 || axis == excluded ||
             (has_axis(nest->reduced, axis) && nest->reduced >> axis > 1))
             continue;
-        if (can_tile(nest, axis) && store->strides[axis] == 1)
-            return axis;
         int64_t cost = cost_along(nest, axis);
         if (cost < best_cost) {
             best = axis;
@@ -87,6 +81,28 @@ static int choose_lane_axis(const stage *nest) {
         }
     }
     return best;
+}
+
+static int unit_axis(const stage *nest, const stage_access *access) {
+    for (int axis = nest->rank - 1; is_direct(access) && axis >= 0; axis--)
+        if (access->strides[axis] == 1 && nest->extents[axis] > 1)
+            return axis;
+    return -1;
+}
+
+/* In a map, an array's short rows come first, and a warp then covers several of them. Any other
+ * order would cross that array once for each column. Failing that, a map goes the way of its first
+ * store, and tiles turn its loads. */
+static int choose_lane_axis(const stage *nest) {
+    int stored = -1;
+    for (int k = nest->access_count - 1; !nest->reduced && k >= 0; k--) {
+        const stage_access *access = &nest->accesses[k];
+        int axis = is_shared(nest, access) ? -1 : unit_axis(nest, access);
+        if (axis >= 0 && !can_tile(nest, axis))
+            return axis;
+        stored = access->writes ? axis : stored;
+    }
+    return stored < 0 ? cheapest_axis(nest, -1) : stored;
 }
 
 static bool lies_across(const loop *run, const stage_access *access, int axis) {
@@ -114,18 +130,19 @@ static int find_tiles(loop *run) {
     return -1;
 }
 
-static void order_axes(loop *run, int across) {
+/* `second` follows the lane axis, unless it is -1. */
+static void order_axes(loop *run, int second) {
     const stage *nest = run->nest;
     int count = 0;
     if (run->lane_axis >= 0 && !run->rows)
         run->axes[count++] = (int8_t)run->lane_axis;
-    if (across >= 0)
-        run->axes[count++] = (int8_t)across;
+    if (second >= 0)
+        run->axes[count++] = (int8_t)second;
     for (int axis = nest->rank - 1; axis >= 0; axis--)
         if (!has_axis(nest->reduced, axis) && nest->extents[axis] > 1 && axis != run->lane_axis &&
-            axis != across)
+            axis != second)
             run->axes[count++] = (int8_t)axis;
-    if (count == (across < 0 ? 0 : 2))
+    if (count == (run->kind == LOOP_TILES ? 2 : 0))
         run->axes[count++] = -1;
     run->kept = count;
     for (int axis = nest->rank - 1; axis >= 0; axis--)
@@ -236,7 +253,8 @@ bool loop_choose(work *all, loop *run, bool general, int64_t slabs) {
     int across = general ? -1 : find_tiles(run);
     if (across >= 0)
         run->kind = LOOP_TILES;
-    order_axes(run, across);
+    bool is_short = run->lane_axis >= 0 && !nest->reduced && !can_tile(nest, run->lane_axis);
+    order_axes(run, is_short && !slabs ? cheapest_axis(nest, run->lane_axis) : across);
     if (!general && run->kind == LOOP_MAP && !slabs)
         structs_choose(all, run);
     if (!general && !is_minor(all, run, slabs)) {

@@ -11,6 +11,7 @@ enum {
     BLOCK_ELEMENTS = 1 << 12,
     FEWEST_BLOCK_ELEMENTS = 1 << 10,
     MOST_BLOCK_ELEMENTS = 1 << 14,
+    MOST_GENERAL_ELEMENTS = 1 << 13,
     ENOUGH_SLABS = 256,
 
     /* The two sizes of shared memory for temporaries. */
@@ -131,7 +132,7 @@ jf_status passes_add_stage(work *all, const stage *nest) {
             passes_finish_loop(all, p, run->kind == LOOP_TILES ? 1 : p->threads * run->copies);
             return JF_OK;
         }
-        teams_choose(run, p->threads, !run->general, merging);
+        teams_choose(run, p->threads, !merging, merging);
         passes_finish_loop(all, p, run->words[WORD_SHARE]);
         if (run->words[WORD_PARTS] == 1)
             return JF_OK;
@@ -192,7 +193,8 @@ static jf_status try_one_pass(work *all, bool *done) {
         size = greater(size, stage_size(nest));
     int64_t slab_size = size / g->slabs;
     bool general = is_small(all, size);
-    if (!general && slab_size > MOST_BLOCK_ELEMENTS && g->slabs < ENOUGH_SLABS)
+    if (slab_size > (general ? MOST_GENERAL_ELEMENTS : MOST_BLOCK_ELEMENTS) &&
+        g->slabs < ENOUGH_SLABS)
         return JF_OK;
     int64_t slabs = choose_slabs(all, lesser(slab_size, BLOCK_ELEMENTS));
     pass *p = open_pass(all, g->stage_count);

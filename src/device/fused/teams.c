@@ -14,7 +14,7 @@ enum {
 
     /* What keeps the largest devices busy. */
     ENOUGH_THREADS = 1 << 15,
-    ENOUGH_BLOCKS = 1 << 10,
+    ENOUGH_BLOCKS = 1 << 12,
 
     /* A second pass costs about as much as these. */
     FEWEST_SPLIT_ROUNDS = 3,
