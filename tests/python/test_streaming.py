@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jitfuse as jf
-from jitfuse._streaming import stream
 from support import assert_same, counting, database, random_values, run_python
 
 pytestmark = pytest.mark.cpu
@@ -48,7 +47,7 @@ def check(helper, formula, *operands, cut=True):
         jf.set_option("cpu_share", share)
         got = results()
         with counting() as counts:
-            stream(*got, device=helper)
+            jf.stream(*got, device=helper)
         assert (counts["device_tiles"] > 0) == cut
         assert share == "on" or counts["host_tiles"] == 0
         for one, want in zip(got, wanted, strict=True):
@@ -65,8 +64,7 @@ LARGER_THAN_THE_DEVICE = """
     jf.set_option("device_memory_limit", cap)
     x, y = jf.asarray(a), jf.asarray(b)
     result = {formula}
-    from jitfuse._streaming import stream
-    stream(result, device=os.environ["HELPER"])
+    jf.stream(result, device=os.environ["HELPER"])
     counts = jf.stats()
     x, y = a.astype(np.float64), b.astype(np.float64)
     want = {formula}
@@ -119,7 +117,7 @@ def test_kept_panels_are_sent_once(helper, tmp_path):
     jf.set_option("device_memory_limit", None)
     jf.set_option("cpu_share", "off")
     jf.set_option("trace", tmp_path / "trace.json")
-    stream(c := A(a) @ A(b), device=helper)
+    jf.stream(c := A(a) @ A(b), device=helper)
     jf.set_option("trace", None)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert sum(e["args"]["bytes"] for e in events if e["name"] == "upload") == a.nbytes + b.nbytes
@@ -232,7 +230,7 @@ def test_the_device_alone_repeats_exactly(helper):
     jf.set_option("cpu_share", "off")
     means = []
     for _ in range(3):
-        stream(mean := jf.mean(x.T, axis=1), device=helper)
+        jf.stream(mean := jf.mean(x.T, axis=1), device=helper)
         means.append(np.asarray(mean).tobytes())
         del mean
     assert len(set(means)) == 1
@@ -255,7 +253,6 @@ def test_what_cannot_be_cut_runs_on_the_cpu(helper, formula):
 def test_an_interrupt_stops_both_sides(helper):
     program = """
         import signal
-        from jitfuse._streaming import stream
         def once_it_is_under_way(number, frame):
             if jf.stats()["device_bytes_live"]:
                 signal.setitimer(signal.ITIMER_REAL, 0)
@@ -265,7 +262,7 @@ def test_an_interrupt_stops_both_sides(helper):
         signal.signal(signal.SIGALRM, once_it_is_under_way)
         signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
         try:
-            stream(x @ x.T, device=os.environ["HELPER"])
+            jf.stream(x @ x.T, device=os.environ["HELPER"])
         except KeyboardInterrupt:
             report([jf.stats()["device_bytes_live"], int(jf.sum(jf.arange(5)))])
     """
@@ -276,16 +273,16 @@ def test_refusals_lose_nothing(helper):
     a = whole_numbers(100, 100)
     product = A(a) @ A(a)
     with pytest.raises(ValueError, match=f"stream: it takes arrays on the cpu, not on {helper}"):
-        stream(product, jf.ones(3, device=helper), device=helper)
+        jf.stream(product, jf.ones(3, device=helper), device=helper)
     with pytest.raises(ValueError, match="stream: a device is"):
-        stream(product, device="abacus")
+        jf.stream(product, device="abacus")
     with pytest.raises(RuntimeError, match="no such device"):
-        stream(product, device=helper.partition(":")[0] + ":63")
+        jf.stream(product, device=helper.partition(":")[0] + ":63")
     with pytest.raises(TypeError, match="not ndarray"):
-        stream(a, device=helper)
+        jf.stream(a, device=helper)
     jf.set_option("device_memory_limit", 1000)
     with pytest.raises(MemoryError, match=f"{helper}: .*JITFUSE_DEVICE_MEMORY_LIMIT"):
-        stream(product, device=helper)
-    stream(product, device="cpu")
-    stream(device=helper)
+        jf.stream(product, device=helper)
+    jf.stream(product, device="cpu")
+    jf.stream(device=helper)
     assert_same(product, a @ a)
