@@ -60,6 +60,7 @@ jf_status native_compile(const native_compiler *compiler, isa_level isa, urgency
 
 /* Kills the compilers that are running, and fails every background compile until native_resume. */
 void native_stop(void);
+bool native_is_stopped(void);
 void native_resume(void);
 
 /* ---- Loading, for both ---- */

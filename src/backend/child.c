@@ -190,6 +190,13 @@ void child_stop_all(void) {
     pthread_mutex_unlock(&lock);
 }
 
+bool child_is_stopped(void) {
+    pthread_mutex_lock(&lock);
+    bool now = stopped;
+    pthread_mutex_unlock(&lock);
+    return now;
+}
+
 void child_resume(void) {
     pthread_mutex_lock(&lock);
     stopped = false;

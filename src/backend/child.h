@@ -26,6 +26,7 @@ jf_status child_run(char *const *arguments, const char *input, urgency priority,
 /* Kills the programs that are running, with all that they started, and refuses later background
  * ones. */
 void child_stop_all(void);
+bool child_is_stopped(void);
 void child_resume(void);
 
 #endif

@@ -145,6 +145,10 @@ void native_stop(void) {
     child_stop_all();
 }
 
+bool native_is_stopped(void) {
+    return child_is_stopped();
+}
+
 void native_resume(void) {
     child_resume();
 }

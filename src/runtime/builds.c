@@ -62,6 +62,9 @@ static jf_status load(const build_request *request, const disk_address *address,
     static const char *const names[] = {"stage0", "stage1", "stage2", "stage3",
                                         "stage4", "stage5", "stage6", "stage7"};
     _Static_assert(sizeof names / sizeof *names == KERNEL_MAX_STAGES, "a name for each stage");
+    /* Loading takes the dynamic linker's lock, which a dlclose holds while it waits for us. */
+    if (request->priority == URGENCY_BACKGROUND && native_is_stopped())
+        return fail(JF_ERROR_COMPILE, "the runtime is stopping");
     loaded_function functions[KERNEL_MAX_STAGES];
     *result = (build){.address = *address};
     TRY(code_load(object, address->isa, request->stage_count, names, functions, &result->code));
@@ -121,8 +124,9 @@ static bool load_stored(const build_request *request, store_hash hash, tier_poli
 }
 
 static jf_status compile(const build_request *request, store_hash hash, code_tier tier,
-                         urgency priority, build *result) {
+                         build *result) {
     const profile *active = request->profile;
+    urgency priority = request->priority;
     int64_t began = trace_begin();
     char *source;
     TRY(source_from_key(request->key, tier, active->isa, &source));
@@ -165,18 +169,20 @@ jf_status build_for_launch(const build_request *request, build *result) {
     if (load_stored(request, hash, active->policy, result))
         return JF_OK;
     if (active->policy != POLICY_NATIVE)
-        return compile(request, hash, TIER_TCC, URGENCY_FOREGROUND, result);
+        return compile(request, hash, TIER_TCC, result);
     if (!active->compiler)
         return fail_no_compiler(active->compiler_setting);
-    return compile(request, hash, TIER_NATIVE, URGENCY_FOREGROUND, result);
+    return compile(request, hash, TIER_NATIVE, result);
 }
 
 jf_status build_for_promotion(const build_request *request, build *result) {
+    build_request later = *request;
+    later.priority = URGENCY_BACKGROUND;
     /* Another process may have promoted it since this one looked. */
     store_hash hash = build_hash(request->key, request->length);
-    if (load_stored(request, hash, POLICY_NATIVE, result))
+    if (load_stored(&later, hash, POLICY_NATIVE, result))
         return JF_OK;
-    return compile(request, hash, TIER_NATIVE, URGENCY_BACKGROUND, result);
+    return compile(&later, hash, TIER_NATIVE, result);
 }
 
 void builds_count(jf_statistics *statistics) {

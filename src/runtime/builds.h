@@ -13,6 +13,7 @@ typedef struct build_request {
     const char *key;
     size_t length;
     int stage_count;
+    urgency priority;
 } build_request;
 
 typedef struct build {

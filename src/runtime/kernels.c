@@ -261,7 +261,7 @@ jf_status kernel_acquire(const char *key, size_t length, int stage_count, kernel
     lease->choice = CHOICE_DEFAULT;
     if (stage_count < 1 || stage_count > KERNEL_MAX_STAGES)
         return fail(JF_ERROR_COMPILE, "a kernel cannot have %d stages", stage_count);
-    build_request request = {profile_current(), key, length, stage_count};
+    build_request request = {profile_current(), key, length, stage_count, URGENCY_FOREGROUND};
     if (!request.profile)
         return fail_memory();
     uint64_t hash = XXH3_64bits(key, length);
