@@ -49,8 +49,7 @@ def test_the_sample_runs_every_template(sample):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_sample_compiles(sample, architecture):
-    """CUDA's own sine has a table in local memory, for huge arguments."""
-    assert [key for key in with_local_memory(sample, architecture) if " sin " not in key] == []
+    assert with_local_memory(sample, architecture) == []
 
 
 class Blanks:
