@@ -9,7 +9,7 @@ import test_half
 from plain_support import FROM_LIBRARY, assert_op, operands, worst_error
 from support import DTYPES, FLOATS, assert_same
 
-# The most that OpenCL 1.2 allows its library. CUDA's documented errors are lower.
+# These come from the device's library, which OpenCL lets be further out than jitfuse's own.
 ALLOWED = {"tan": 5, "atan": 5, "atan2": 6, "pow": 16}
 
 SAMPLED = ["bool", "int8", "uint64", *FLOATS]
