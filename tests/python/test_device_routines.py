@@ -324,7 +324,26 @@ def test_only_counts_and_verdicts_come_back(device, tmp_path):
     jf.set_option("trace", None)
     assert {str(each.device) for each in results} == {device}
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert 0 < sum(e["args"]["bytes"] for e in events if e["name"] == "download") < 2000
+    assert 0 < sum(e["args"]["bytes"] for e in events if e["name"] == "download") < size / 10
+
+
+def test_a_lack_of_scratch_memory_loses_nothing():
+    indexes = rng_for(12).integers(0, 9000, 5000)
+    values, want = awkward(5000, "float32"), np.zeros(9000, "float32")
+    x, picks, written = map(jf.asarray, (want, indexes, values))
+    want[indexes] = values
+    x[picks] = written
+    live, refusals = jf.stats()["device_bytes_live"], 0
+    for limit in range(live, live + 500_000, 10_000):
+        jf.set_option("device_memory_limit", limit)
+        try:
+            jf.eval(x)
+            break
+        except MemoryError:
+            refusals += 1
+            assert jf.stats()["device_bytes_live"] == live
+    assert refusals > 10
+    assert_bits(x, want)
 
 
 # ---- Random numbers, layers and optimisers ----

@@ -179,7 +179,7 @@ def test_training_resumes_from_a_file(tmp_path):
     first.step(jf.cos(p))
     jf.save_safetensors(tmp_path / "state", {"p": p, **first.state})
     for name, array in jf.load_safetensors(tmp_path / "state", "r").items():
-        {"p": q, **second.state}[name][...] = array
+        {"p": q, **second.state}[name][...] = array.to_device(q.device)
     first.step(jf.cos(p))
     second.step(jf.cos(q))
     assert_same(q, p)

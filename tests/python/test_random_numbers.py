@@ -83,6 +83,7 @@ def test_an_element_depends_on_its_position_alone():
     assert far.tolist() == [(block(SEED, 0, 2**50 - k)[0] >> 11) / 2**53 for k in (2, 1)]
 
 
+@pytest.mark.cpu
 def test_any_tier_and_thread_count():
     results = []
     for tier, threads in [("tcc", 1), ("tcc", 3), ("native", 2)]:
@@ -282,6 +283,7 @@ def test_one_launch_in_no_memory_and_no_kernel_for_a_seed(method):
     assert mean == pytest.approx({"uniform": 5, "normal": 3, "integers": 4}[method], abs=0.03)
 
 
+@pytest.mark.cpu
 def test_a_matrix_that_is_used_again_and_again_is_stored():
     matrix = default_rng(13).random((600, 600))
     gc.collect()

@@ -48,6 +48,7 @@ def test_special_values(name, dtype):
     check(name, host.T, axis=0)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(("name", "step"), [(NAMES[0], jf.add), (NAMES[1], jf.multiply)])
 def test_bfloat16_rounds_after_each_step(name, step):
     x = jf.astype(awkward((3, 20000), "float32"), jf.bfloat16)
@@ -57,6 +58,7 @@ def test_bfloat16_rounds_after_each_step(name, step):
     assert_same(jf.astype(got, jf.float32), jf.astype(want, jf.float32))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("threads", [1, 3, 8])
 def test_any_number_of_threads(threads):
     host = near_one(1 << 20, "float32")

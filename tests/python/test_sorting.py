@@ -30,6 +30,7 @@ def test_equal_elements_keep_their_order_and_their_bits(dtype, descending):
         check_sorts(awkward(shape, dtype), -1, descending)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_every_length_of_network_and_of_partition(isa, dtype):
@@ -42,6 +43,7 @@ def test_every_length_of_network_and_of_partition(isa, dtype):
         assert_bits(jf.sort(jf.asarray(host)), np.sort(host), f"{length}")
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_every_instruction_set(isa, dtype):
@@ -50,6 +52,7 @@ def test_every_instruction_set(isa, dtype):
     check_searches(np.sort(awkward(500, dtype)), awkward(301, dtype))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
 def test_patterns_on_any_number_of_threads(pattern, dtype):
@@ -69,6 +72,7 @@ def test_keys_that_differ_only_in_bits_that_do_not_fit_beside_a_position():
         check_sorts((host >> 2).view(np.float64) + 1j * rng.integers(0, 3, count))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("values", [2, 2048, 2049])
 def test_keys_that_take_few_values(values):
     jf.set_option("threads", 3)
@@ -78,6 +82,7 @@ def test_keys_that_take_few_values(values):
             check_sorts(host, descending=length == 4097)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("values", [3, 64, 65])
 def test_few_scattered_values_and_one_that_a_sample_misses(values):
     rng = np.random.default_rng(4)
