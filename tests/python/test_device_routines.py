@@ -165,6 +165,15 @@ def test_special_values_in_scans():
     assert_bits(first, np.array([np.inf], "complex128"))
 
 
+@pytest.mark.parametrize("dtype", sample(["float16", "float32", "float64"], "float32"))
+def test_a_running_product_is_rounded_into_range_last(dtype):
+    host, limits = awkward((2000, 4), dtype), np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        want = np.cumprod(host.astype("longdouble"), 1).astype(dtype)
+    got = jf.cumulative_prod(jf.asarray(host), axis=1)
+    np.testing.assert_allclose(got, want, 4 * limits.eps, limits.smallest_subnormal)
+
+
 def test_a_stretch_whose_product_is_out_of_range_does_no_harm():
     check_scan("cumulative_prod", np.arange(9000, dtype="float32"), 0)
     host = np.tile(np.array([2.0**-100, 2.0**100, 2.0**100, 2.0**-100], "float32"), 2500)

@@ -134,6 +134,7 @@ def test_indexes_are_checked_even_if_they_cannot_matter(make, extent):
         jf.eval(make(extent)[jf.asarray([extent])])
 
 
+@pytest.mark.cpu
 def test_borrowed_indexes_that_change_touch_nothing_outside():
     host, x = np.array([0, 1]), jf.asarray(grid(3, 4))
     x[1][jf.asarray(host, copy=False)] = -1

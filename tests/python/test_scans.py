@@ -1,4 +1,4 @@
-"""Running sums and products have NumPy's bits."""
+"""Running sums and products have NumPy's bits on the CPU."""
 
 import numpy as np
 import pytest
@@ -30,6 +30,7 @@ def check(name, host, x=None, **options):
         np.testing.assert_allclose(got, want, 300 * np.finfo(want.dtype).eps, strict=True)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_every_axis(name, dtype):
@@ -40,6 +41,7 @@ def test_every_axis(name, dtype):
             check(name, host, axis=axis, include_initial=True)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_special_values(name, dtype):
@@ -67,6 +69,7 @@ def test_any_number_of_threads(threads):
         check("cumulative_sum", host.reshape(shape), axis=axis, include_initial=True)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", ["cumsum", "cumprod", *NAMES])
 def test_dtypes_views_and_scalars(name):
     host = near_one(300, "float64")
