@@ -186,9 +186,9 @@ def test_new_indexes_and_sizes_compile_nothing():
         x[x[:, 0] > 9, 1:] = 0
         jf.eval(x[x > 3], x[indexes, indexes % 40])
 
-    work(200)
+    work(210)
     with counting() as growth:
-        for size in range(201, 230):
+        for size in range(211, 240):
             work(size)
     assert growth["compiles"] == 0
 
