@@ -64,6 +64,7 @@ def long_sum(x):
     return jf.sum(x * x)
 
 
+@case(100, 100)
 @case(300, 300)
 def scatter(x, places):
     indexes = jf.astype(places, jf.int32)

@@ -150,11 +150,12 @@ def test_every_call_may_fail_and_nothing_is_lost():
         cuModuleLoadData cuModuleGetFunction cuLaunchKernel cuMemHostAlloc cuMemcpyHtoDAsync
         cuEventCreate cuEventRecord cuMemcpyDtoHAsync"""
     program = f"""
-        host, messages = np.arange(1000), {{}}
+        host, messages = np.arange(300_000), {{}}
         def work(): assert (np.asarray(-jf.asarray(host)) == -host).all()
         for name in {names.split()}:
             fail(name, skipped=name == "cuStreamCreate")
-            messages[name] = failure(work)
+            assert (message := failure(work)), name
+            messages[name] = message
             work()
             assert leftovers() == 0, name
             jf.set_option("device", "cuda")
