@@ -22,7 +22,6 @@ enum {
 
     /* Each merge leaves at most a thousandth of the parts. */
     MOST_MERGES = 7,
-    MOST_BLOCKS = INT32_MAX,
 };
 
 static int64_t stage_size(const stage *nest) {
@@ -69,7 +68,7 @@ jf_status passes_add_line(work *all, const stage *nest, loop_kind kind, pass **a
 
 void passes_finish_loop(work *all, pass *p, int64_t share) {
     int64_t *words = p->loops->words;
-    words[WORD_SHARE] = share * divide_up(divide_up(words[WORD_UNITS], share), MOST_BLOCKS);
+    words[WORD_SHARE] = share;
     p->blocks = divide_up(words[WORD_UNITS], words[WORD_SHARE]) * greater(words[WORD_PARTS], 1);
     close_pass(all, p);
 }
@@ -212,7 +211,7 @@ static jf_status try_one_pass(work *all, bool *done) {
             teams_choose(run, p->threads, false, false);
         run->words[WORD_SHARE] = share_of(g, run, slabs);
         pointers += run->operand_count;
-        if (run->words[WORD_PARTS] > 1 || pointers > MAX_POINTERS || p->blocks > MOST_BLOCKS)
+        if (run->words[WORD_PARTS] > 1 || pointers > MAX_POINTERS)
             return JF_OK;
     }
     int64_t held = hold_temporaries(all, slabs, false);
