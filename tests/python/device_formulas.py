@@ -145,6 +145,7 @@ CASES = {
     ),
     "small sum": Case(along("sum", (0, 2)), [(30, 3, 170)], ("reduced=6",)),
     "whole sum": Case(along("sum", None), [(50_003,)], ("rows=1", "width=4", "reduced=6")),
+    "rows of two rounds": Case(along("sum", 1), [(5, 7001)], ("rows=1 late=0 depth=6",)),
     "rows": Case(along("sum", 1), [(37, 1000)], ("rows=1 late=0 depth=0",)),
     "short rows": Case(along("sum", 1), [(3300, 11)], ("rows=1 late=1",)),
     "short rows of vectors": Case(along("sum", 1), [(4200, 8)], ("width=4", "rows=1 late=1")),

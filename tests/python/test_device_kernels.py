@@ -149,7 +149,7 @@ def test_small_arrays_share_one_kernel():
 def test_large_arrays_share_a_few():
     sizes = [2**15 + 977 * k**3 for k in range(20)]
     assert len({key for n in sizes for key in keys_for(plus, n, n)}) == 1
-    assert len({key for n in sizes for key in keys_for(along("sum", None), n)}) <= 2
+    assert len({key for n in sizes for key in keys_for(along("sum", None), n)}) <= 3
 
 
 @pytest.mark.parametrize("shape", [(3, 5), (4096, 2048), (100_000, 10), (300, 50_000)])

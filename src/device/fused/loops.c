@@ -1,5 +1,4 @@
-/* Orders a stage's axes, and picks its template, the size of its units and how many are in flight.
- */
+/* Orders a stage's axes, and picks its template, its units and how many of them are in flight. */
 #include <string.h>
 
 #include "base/error.h"

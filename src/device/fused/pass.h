@@ -6,6 +6,7 @@
  *
  *   passes.c    cuts a group into passes
  *   loops.c     orders a stage's axes, and picks its template and how it moves memory
+ *   scatter.c   makes a scatter's passes
  *   teams.c     shares a reduction out among threads
  *   structs.c   finds arrays of structs, and trials.c times the ways to move them
  *   key.c       writes a pass's key, and expands ops/gpu/fused/ from one

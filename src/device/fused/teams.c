@@ -30,8 +30,7 @@ static int choose_half_bits(const loop *run, int64_t length, int chain_bits) {
     return plenty ? 0 : chain_bits;
 }
 
-static void choose_parts(loop *run, int64_t rounds, bool may_split) {
-    int64_t blocks = divide_up(run->words[WORD_UNITS], run->words[WORD_SHARE]);
+static void choose_parts(loop *run, int64_t blocks, int64_t rounds, bool may_split) {
     int64_t each = lesser((int64_t)1 << bits_for(rounds), 1 << STACK_DEPTH);
     while (may_split && rounds >= FEWEST_SPLIT_ROUNDS && each > 1 &&
            blocks < ENOUGH_BLOCKS / divide_up(rounds, each) / (each < rounds ? 1 : 2))
@@ -54,7 +53,10 @@ void teams_choose(loop *run, int threads, bool may_split, bool merging) {
     int64_t rounds = divide_up(blocks, (int64_t)1 << (team_bits - half_bits));
 
     run->late = half_bits < chain_bits;
-    run->depth = run->late ? chain_bits - half_bits : run->general || rounds > 1 ? STACK_DEPTH : 0;
+    choose_parts(run, divide_up(run->words[WORD_UNITS], threads >> team_bits), rounds, may_split);
+    run->depth = run->general || run->words[WORD_ROUNDS] > 1 ? STACK_DEPTH : 0;
+    if (run->late)
+        run->depth = chain_bits - half_bits;
     if (length < SHORTEST_BATCHED)
         run->copies = 1;
     run->words[WORD_SHARE] = threads >> team_bits;
@@ -62,5 +64,4 @@ void teams_choose(loop *run, int threads, bool may_split, bool merging) {
     run->words[WORD_TEAM_BITS] = team_bits;
     run->words[WORD_HALF_BITS] = half_bits;
     run->words[WORD_MEMBER_SHIFT] = run->rows ? 0 : thread_bits - team_bits;
-    choose_parts(run, rounds, may_split);
 }
