@@ -180,7 +180,7 @@ static void define_accesses(definitions *list, const char *outer, const program 
             name_record(record, outer, "access", count);
             define_number(list, record, "operand", count++);
             define_number(list, record, "kind", i->kind);
-            define_number(list, record, "step", reduces ? STEP_STRIDED : i->step);
+            define_number(list, record, "step", reduces ? STEP_STRIDED : (int)i->step);
             define(list, record, "K", (char[]){type->code[0], '\0'});
             define_number(list, record, "B", 8 * type->size);
 

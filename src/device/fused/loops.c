@@ -69,7 +69,7 @@ static bool can_tile(const stage *nest, int axis) {
 static int cheapest_axis(const stage *nest, int excluded) {
     int best = -1;
     int64_t best_cost = INT64_MAX;
-    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+    for (int axis = nest->rank; axis-- > 0;) {
         if (nest->extents[axis] == 1 || axis == excluded ||
             (has_axis(nest->reduced, axis) && nest->reduced >> axis > 1))
             continue;
@@ -114,7 +114,7 @@ static int find_tiles(loop *run) {
     const stage *nest = run->nest;
     if (run->lane_axis < 0 || !can_tile(nest, run->lane_axis))
         return -1;
-    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+    for (int axis = nest->rank; axis-- > 0;) {
         int room = MAX_SHARED_BYTES;
         for (int k = 0; can_tile(nest, axis) && k < nest->access_count; k++) {
             int bytes = TILE_EDGE * (TILE_EDGE + 1) * run->operands[k].item;
@@ -137,14 +137,14 @@ static void order_axes(loop *run, int second) {
         run->axes[count++] = (int8_t)run->lane_axis;
     if (second >= 0)
         run->axes[count++] = (int8_t)second;
-    for (int axis = nest->rank - 1; axis >= 0; axis--)
+    for (int axis = nest->rank; axis-- > 0;)
         if (!has_axis(nest->reduced, axis) && nest->extents[axis] > 1 && axis != run->lane_axis &&
             axis != second)
             run->axes[count++] = (int8_t)axis;
     if (count == (run->kind == LOOP_TILES ? 2 : 0))
         run->axes[count++] = -1;
     run->kept = count;
-    for (int axis = nest->rank - 1; axis >= 0; axis--)
+    for (int axis = nest->rank; axis-- > 0;)
         if (has_axis(nest->reduced, axis))
             run->axes[count++] = (int8_t)axis;
     run->reduced = count - run->kept;
