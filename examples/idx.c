@@ -98,11 +98,17 @@ static bool load(const char *folder, const char *name, int ndim, jf_var *array) 
     idx_array file;
     if (!read_file(folder, name, ndim, &file))
         return false;
-    *array = jf_borrow(file.data, JF_UINT8, ndim, file.shape, NULL, free, file.data);
+    jf_var borrowed = jf_borrow(file.data, JF_UINT8, ndim, file.shape, NULL, free, file.data);
+    if (jf_check(borrowed) != JF_OK)
+        free(file.data);
+
+    /* Borrowed memory is the CPU's, and the work is to run on the default device. */
+    char device[16];
+    jf_get_option("device", device, sizeof device);
+    *array = jf_to_device(borrowed, device);
     if (jf_check(*array) == JF_OK)
         return true;
     fprintf(stderr, "%s: %s\n", name, jf_last_error());
-    free(file.data);
     return false;
 }
 

@@ -56,10 +56,12 @@ static const routine transfer_routine = {.name = "to_device",
                                          .transfers = true};
 
 static var *transfer(var *x, device_id device) {
-    if (var_is_weak(x))
+    if (var_is_weak(x)) {
         leaf_device = device;
-    if (leaf_device == device)
-        return var_copy(x, x->map.rank, x->map.shape);
+        return var_copy(x, 0, NULL);
+    }
+    if (x->cell->node->device == device)
+        return var_alias(x);
     const jf_code_output output = {.dtype = x->dtype, .ndim = x->map.rank, .shape = x->map.shape};
     const routine_call call = {&transfer_routine, 1, 1, &output, 1, &(int64_t){device}};
     var *moved = NULL;

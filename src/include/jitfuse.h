@@ -769,7 +769,7 @@ JF_API jf_var jf_snapshot(jf_var x, const void **data, int64_t *strides);
  * CPU's. */
 JF_API jf_status jf_use_device(const char *device);
 
-/* An array on that device with the present value of `x`. It is as lazy as any other. */
+/* A copy of `x` on that device, as lazy as any other; or a view of `x`, if it is there already. */
 JF_API jf_var jf_to_device(jf_var x, const char *device);
 
 /* The name of the array's device, which lasts; NULL for an invalid handle. */

@@ -30,15 +30,7 @@ endforeach
 # their objects in the library.
 fuzz_sanitizers = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 if get_option('fuzz')
-  fuzz_index = executable(
-    'fuzz_index',
-    'fuzz_index.c',
-    core_sources,
-    jfpp_sources,
-    c_args: fuzz_sanitizers + ['-O1', '-g'],
-    link_args: fuzz_sanitizers,
-    dependencies: core_internal_dep,
-  )
+  executable('fuzz_index', 'fuzz_index.c', jfpp_sources, dependencies: core_for_fuzzers)
 else
   # So that it is compiled and linted all the same.
   static_library('fuzz_index', 'fuzz_index.c', dependencies: core_internal_dep)
