@@ -11,7 +11,10 @@ from differences import check_gradients, distinct, gradients
 from jitfuse import nn
 from support import assert_same, assert_within, counting
 
-ISAS = ("baseline", "avx2", "avx512")
+
+def isas():
+    """Another device has no use for more than one."""
+    return ("baseline", "avx2", "avx512") if jf.get_option("device") == "cpu" else ("baseline",)
 
 
 class Window(NamedTuple):
@@ -68,7 +71,7 @@ def check_conv(shape, filters, window, groups=1, dtypes=(np.float32, np.float64)
     y, dx, dw = convolved(x, w, window, groups, cotangent)
     biased = np.moveaxis(np.moveaxis(y, 1, -1) + bias, -1, 1)
     by_bias = np.moveaxis(cotangent, 1, 0).reshape(filters, -1).sum(1)
-    for dtype, isa in itertools.product(dtypes, ISAS):
+    for dtype, isa in itertools.product(dtypes, isas()):
         jf.set_option("isa", isa)
         given = [each.astype(dtype) for each in (x, w, bias, cotangent)]
         got = [
@@ -123,6 +126,7 @@ def test_layers_of_many_blocks(shape, filters, window, groups):
     check_conv(shape, filters, window, groups, [np.float32])
 
 
+@pytest.mark.cpu
 def test_bits_do_not_depend_on_the_threads():
     rng = np.random.default_rng(0)
     for shape, filters in (((32, 16, 14, 14), (32, 16, 3, 3)), ((8, 16, 40, 40), (16, 1, 3, 3))):
@@ -143,7 +147,7 @@ def test_an_infinity_reaches_only_the_windows_that_hold_it(filters):
     with np.errstate(invalid="ignore"):
         y, _, dw = convolved(x, w, window, 1, np.ones((2, filters, 4, 4)))
     assert np.isfinite(dw).any()
-    for isa in ISAS:
+    for isa in isas():
         jf.set_option("isa", isa)
         assert_same(nn.conv(x, w), y)
         assert_same(gradients(nn.conv, x, w)[1], dw)
@@ -235,7 +239,7 @@ def check_pools(rng, shape, window, dtype):
     sums, spread, _ = convolved(x, ones, window, shape[1], cotangent)
     odd = np.choose(rng.choice(3, shape, p=[0.6, 0.3, 0.1]), [x, dtype(-np.inf), dtype(np.nan)])
     best, dx = max_pooled(odd, window, cotangent)
-    for isa in ISAS:
+    for isa in isas():
         jf.set_option("isa", isa)
         label = f"{shape}, {window} on {isa}"
         assert_same(nn.max_pool(odd, *window), best, label)

@@ -6,9 +6,15 @@ import pytest
 import jitfuse as jf
 from support import DTYPES, assert_same, counting, run_python
 
+
+def only_on_the_cpu(*values):
+    return [pytest.param(value, marks=pytest.mark.cpu) for value in values]
+
+
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 KERNEL_DTYPES = [*INEXACT, "int32", "int64"]
-ISAS = ["baseline", "avx2", "avx512"]
+ISAS = ["baseline", *only_on_the_cpu("avx2", "avx512")]
+MATMULS = ["tiled", *only_on_the_cpu("onednn", "cblas")]
 LIBRARIES = [("onednn", "float32"), *(("cblas", dtype) for dtype in INEXACT)]
 
 # Rows, depth and columns: several blocks each way, few rows, few columns, and slices. Then vectors,
@@ -70,6 +76,7 @@ def test_the_tiled_kernel_takes_any_layout(isa, dtype):
     check_layouts(dtype, SHAPES)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(("library", "dtype"), LIBRARIES)
 def test_a_library_takes_any_layout(library, dtype):
     """A library that is asked for and missing is an error, so this cannot pass without it."""
@@ -141,7 +148,7 @@ STACKS = [
 ]
 
 
-@pytest.mark.parametrize("matmul", ["tiled", "onednn", "cblas"])
+@pytest.mark.parametrize("matmul", MATMULS)
 def test_stacks_broadcast(matmul):
     jf.set_option("matmul", matmul)
     jf.set_option("threads", 4)
@@ -160,7 +167,7 @@ def test_rows_and_columns_may_repeat():
     assert_equal(jf.matmul(x, y), np.full((30, 50), (a @ b)[0]))
 
 
-@pytest.mark.parametrize("matmul", ["tiled", "onednn", "cblas"])
+@pytest.mark.parametrize("matmul", MATMULS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_nan_and_infinity_spread(matmul, dtype):
     jf.set_option("matmul", matmul)
@@ -178,6 +185,7 @@ def test_a_sum_is_never_minus_zero():
         assert_same(jf.matmul(-np.ones((2, depth)), np.zeros((depth, 2))), np.zeros((2, 2)))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_the_tiled_kernel_gives_the_same_bits_on_any_threads(dtype):
     jf.set_option("matmul", "tiled")
@@ -240,6 +248,7 @@ def test_bad_shapes(shapes, words):
         jf.matmul(*map(jf.ones, shapes))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(
     ("matmul", "loaded"), [("tiled", []), ("onednn", ["libdnnl"]), ("cblas", ["libopenblas"])]
 )
