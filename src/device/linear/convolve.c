@@ -101,10 +101,12 @@ static int64_t longest_span(const correlation *c) {
 }
 
 static bool suits_a_walk(const correlation *c, side result) {
-    const int64_t rows = result == SIDE_INPUTS ? c->channels : c->filters;
-    return result != SIDE_TAPS && rows <= FEW_ROWS &&
-           (size_of(c, result) >= FEW_RESULTS ||
-            c->weights.group_step / c->item / rows <= LONG_SUM);
+    const bool backward = result == SIDE_INPUTS;
+    int64_t terms = backward ? c->filters : c->channels;
+    for (const window_axis *axis = c->axes + 1; axis < c->axes + WINDOW_AXES; axis++)
+        terms *= backward ? lesser(divide_up(axis->taps, axis->stride), axis->outputs) : axis->taps;
+    return result != SIDE_TAPS && (backward ? c->channels : c->filters) <= FEW_ROWS &&
+           (size_of(c, result) >= FEW_RESULTS || terms <= LONG_SUM);
 }
 
 static jf_status add_bias(device_id device, const correlation *c) {

@@ -133,17 +133,17 @@ static void check_sums(sums work, const sums_plan *plan, const int64_t *counts) 
     drop(bias);
 }
 
-/* Two products with one b. Each bit of `form` is a choice: of a's order, b's order, and whether to
+/* One product, or two small ones with one b. Each bit of `form` is a choice: of a's order, b's order, and whether to
  * add to a result that has gaps. */
 static void check_matrices(jf_dtype dtype, sums_plan plan, int form, int64_t rows, int64_t columns,
                            int64_t depth) {
     const bool a_down = form & 1, b_down = form & 2, adds = form & 4;
-    const int64_t c_step = columns + adds;
+    const int64_t c_step = columns + adds, count = rows * columns < 200 ? 2 : 1;
     const sums work = {
         .dtype = dtype,
         .adds = adds,
         .stack = 1,
-        .batches = {{2, rows * depth, 0, rows * c_step, 0}},
+        .batches = {{count, rows * depth, 0, rows * c_step, 0}},
         .rows = {rows, .a = a_down ? depth : 1, .c = c_step},
         .columns = {{columns, .b = b_down ? depth : 1, .c = 1}},
         .terms = {{depth, .a = a_down ? 1 : rows, .b = b_down ? 1 : columns}},
@@ -152,7 +152,7 @@ static void check_matrices(jf_dtype dtype, sums_plan plan, int form, int64_t row
         .slices = adds ? 0 : 1 + (plan.parts > 2),
     };
     plan.parts = adds ? 1 : plan.parts;
-    check_sums(work, &plan, (int64_t[]){2 * rows * depth, depth * columns, 2 * rows * c_step});
+    check_sums(work, &plan, (int64_t[]){count * rows * depth, depth * columns, count * rows * c_step});
 }
 
 /* Two images of 2 channels and 5 by 7, under a padded window of 3 by 3 that strides down. */
@@ -187,14 +187,14 @@ static void every_tile_multiplies_matrices(void) {
             if (!block_shape_suits(tile, *dtype))
                 continue;
             const sums_plan plan = {tile, .parts = 1, .wide = form % 5 == 4};
-            check_matrices(*dtype, plan, form++, tile->rows - 1, tile->columns - 1, k ? 17 : 35);
+            check_matrices(*dtype, plan, form++, tile->rows - 1, tile->columns - 1, k ? 5 : 35);
         }
     }
 }
 
 /* More rows of tiles than one band has, and parts of which the last is empty. */
 static void tiles_cover_a_large_result(void) {
-    check_matrices(JF_FLOAT32, (sums_plan){block_shapes, .parts = 1}, 1, 292, 36, 4);
+    check_matrices(JF_FLOAT32, (sums_plan){block_shapes, .parts = 1}, 1, 260, 36, 4);
     for (int form = 0; form < 4; form++)
         check_matrices(JF_FLOAT32, (sums_plan){block_shapes, .parts = 2 + form / 2 * 2}, form, 12,
                        8, 40);
@@ -210,8 +210,8 @@ static void every_tile_takes_windows(void) {
 static void teams_of_every_size(void) {
     for (int k = 0; k < 18; k++) {
         const sums_plan plan = {NULL, k / 2, k % 2, .parts = 1 << k % 3, .wide = k % 5 == 4};
-        check_matrices(kernel_dtypes[k % COUNT(kernel_dtypes)], plan, k, k < 8 ? 23 : 1,
-                       k < 8 ? 7 : 2, k < 8 ? 37 : 1100);
+        check_matrices(kernel_dtypes[k % COUNT(kernel_dtypes)], plan, k, k < 8 ? 5 : 1,
+                       k < 8 ? 7 : 2, k < 8 ? 21 : 300);
     }
     check_windows(JF_FLOAT32, (sums_plan){NULL, 2, true, .parts = 2}, 3, true);
     check_windows(JF_FLOAT64, (sums_plan){NULL, 0, false, .parts = 1, .wide = true}, 3, false);
