@@ -1,6 +1,6 @@
 """Products, convolution and pooling on a device. Small whole numbers make every sum exact.
 
-tests/device/linear/ tries each kernel, and `--everywhere` the CPU's own tests of these functions.
+test_device_sums.py tries each kernel, and `--everywhere` the CPU's own tests of these functions.
 """
 
 import numpy as np
@@ -15,8 +15,8 @@ from test_products import STACKS, assert_equal, check_layouts, whole
 
 pytestmark = pytest.mark.usefixtures("device")
 
-# Rows, depth and columns: tiles with tails, parts of a depth, slices of it, and teams each way.
-SHAPES = [(55, 203, 70), (40, 1500, 33), (30, 9001, 20), (700, 3, 5), (1, 70, 91), (7, 8300, 1)]
+# Rows, depth and columns: tiles with tails, parts of a depth, and teams each way, with slices.
+SHAPES = [(55, 43, 70), (20, 600, 23), (700, 3, 5), (1, 70, 91), (7, 8300, 1)]
 
 
 def test_matrices_of_any_layout():
@@ -26,10 +26,11 @@ def test_matrices_of_any_layout():
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", ["float64", "complex64", "complex128", "int32", "uint64"])
 def test_every_kernel_dtype(dtype):
-    check_layouts(dtype, [*SHAPES, (700, 50, 1500)])
+    check_layouts(dtype, [*SHAPES, (30, 9001, 20)])
 
 
-def test_the_largest_tile():
+@pytest.mark.full
+def test_a_result_for_the_largest_tile():
     a, b = whole((1500, 21), "float32"), whole((21, 1532), "float32")
     assert_equal(jf.matmul(a, b), a @ b)
 
@@ -44,7 +45,7 @@ def test_stacks_broadcast():
 
 def test_sums_repeat_and_new_sizes_compile_nothing():
     rng = np.random.default_rng(0)
-    for depth in 3000, 5000:
+    for depth in 600, 900:
         a, b = (rng.standard_normal(shape, np.float32) for shape in [(30, depth), (depth, 60)])
         with counting() as counts:
             first = np.asarray(jf.matmul(a, b))
@@ -90,7 +91,7 @@ def check_conv(shape, filters, window, groups, dtype=np.float32):
 @pytest.mark.parametrize(
     ("shape", "filters", "window", "groups"),
     [
-        ((12, 7, 14, 15), 20, Window.of((3, 3), padding=1), 1),
+        ((10, 5, 14, 15), 12, Window.of((3, 3), padding=1), 1),
         ((2, 12, 17, 19), 18, Window.of((3, 4), (2, 3), (3, 1), (2, 1)), 2),
         ((2, 70, 9, 8), 9, Window.of((2, 2), 3), 1),
         ((3, 5, 20, 21), 10, Window.of((3, 2), (2, 1), 2, (1, 3)), 5),

@@ -222,7 +222,7 @@ def test_a_pending_matrix_is_stored_only_for_several_vectors():
     for matrix, want, stored in cases:
         with counting() as growth:
             assert_equal(matrix @ (matrix @ v), want @ want @ host[0])
-        assert (growth["bytes_live"] >= host.nbytes) == stored
+        assert (growth["bytes_live"] + growth["device_bytes_live"] >= host.nbytes) == stored
 
 
 def test_a_later_write_is_not_seen():

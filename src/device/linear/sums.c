@@ -79,10 +79,12 @@ static int64_t parts_for(const sums *work, int64_t wanted, int64_t most) {
     return work->slices ? greater(lesser(wanted, most) / work->slices, 1) * work->slices : 1;
 }
 
-/* Takes the tile that ends soonest. Gives the least work that any tile needs, padding included. */
-static double choose_tile(const sums *work, const extents *size, sums_plan *plan) {
+/* Takes the tile that ends soonest. Gives the least work that any tile needs, padding included.
+ * A CPU keeps all of a block's sums in memory, and only the first tile's fit its cache. */
+static double choose_tile(const sums *work, const extents *size, bool is_cpu, sums_plan *plan) {
+    const block_shape *end = block_shapes + (is_cpu ? 1 : BLOCK_SHAPES);
     double soonest = INFINITY, least = INFINITY;
-    for (const block_shape *shape = block_shapes; shape < block_shapes + BLOCK_SHAPES; shape++) {
+    for (const block_shape *shape = block_shapes; shape < end; shape++) {
         if (!block_shape_suits(shape, work->dtype))
             continue;
         int64_t tiles = tiles_of(shape, size);
@@ -123,11 +125,12 @@ static bool is_wide(const sums *work, const extents *size) {
     return greater(work->span, greater(size->results, size->depth)) > NARROW_LIMIT;
 }
 
-sums_plan plan_sums(const sums *work) {
+static sums_plan plan_sums(const sums *work, bool is_cpu) {
     const extents size = extents_of(work);
     sums_plan plan = {.wide = is_wide(work, &size)};
     double terms = (double)size.results * (double)size.depth;
-    if (terms * (work->spatial ? WINDOW_TERM_COST : TERM_COST) < choose_tile(work, &size, &plan))
+    if (terms * (work->spatial ? WINDOW_TERM_COST : TERM_COST) <
+        choose_tile(work, &size, is_cpu, &plan))
         choose_team(work, &size, &plan);
     return plan;
 }
@@ -244,7 +247,10 @@ jf_status launch_sums(device_id device, const sums *work, const sums_plan *plan)
 }
 
 jf_status compute_sums(device_id device, const sums *work) {
-    const sums_plan plan = plan_sums(work);
+    const device_facts *facts = device_open(device);
+    if (!facts)
+        return error_status();
+    const sums_plan plan = plan_sums(work, facts->is_cpu);
     return launch_sums(device, work, &plan);
 }
 

@@ -53,7 +53,7 @@ extern const block_shape block_shapes[BLOCK_SHAPES];
 
 bool block_shape_suits(const block_shape *shape, jf_dtype dtype);
 
-/* It decides the order of each sum, so it follows from the shapes and steps alone. */
+/* It decides the order of each sum, so nothing that varies between runs has a say in it. */
 typedef struct sums_plan {
     const block_shape *tile; /* NULL for teams */
     int team_bits;
@@ -61,8 +61,6 @@ typedef struct sums_plan {
     int64_t parts; /* of the depth; a multiple of the slices */
     bool wide;
 } sums_plan;
-
-sums_plan plan_sums(const sums *work);
 
 /* Takes memory if there are more parts than slices. */
 jf_status launch_sums(device_id device, const sums *work, const sums_plan *plan);

@@ -133,8 +133,8 @@ static void check_sums(sums work, const sums_plan *plan, const int64_t *counts) 
     drop(bias);
 }
 
-/* One product, or two small ones with one b. Each bit of `form` is a choice: of a's order, b's order, and whether to
- * add to a result that has gaps. */
+/* One product, or two small ones with one b. Each bit of `form` is a choice: of a's order, b's
+ * order, and whether to add to a result that has gaps. */
 static void check_matrices(jf_dtype dtype, sums_plan plan, int form, int64_t rows, int64_t columns,
                            int64_t depth) {
     const bool a_down = form & 1, b_down = form & 2, adds = form & 4;
@@ -152,7 +152,8 @@ static void check_matrices(jf_dtype dtype, sums_plan plan, int form, int64_t row
         .slices = adds ? 0 : 1 + (plan.parts > 2),
     };
     plan.parts = adds ? 1 : plan.parts;
-    check_sums(work, &plan, (int64_t[]){count * rows * depth, depth * columns, count * rows * c_step});
+    check_sums(work, &plan,
+               (int64_t[]){count * rows * depth, depth * columns, count * rows * c_step});
 }
 
 /* Two images of 2 channels and 5 by 7, under a padded window of 3 by 3 that strides down. */
