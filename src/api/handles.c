@@ -45,7 +45,8 @@ static _Thread_local uint32_t passed_error;
 
 jf_var error_value(void) {
     uint32_t id = passed_error, index = (id >> STATUS_BITS) % REMEMBERED_ERRORS;
-    if (!id || error_ids[index] != id || strcmp(messages[index], error_message()) != 0) {
+    if (!id || error_ids[index] != id || (id & ((1 << STATUS_BITS) - 1)) != error_status() ||
+        strcmp(messages[index], error_message()) != 0) {
         id = (++error_count & SERIAL_MASK) << STATUS_BITS | error_status();
         index = error_count % REMEMBERED_ERRORS;
         error_ids[index] = id;
