@@ -15,6 +15,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the exhaustive tests")
     parser.addoption("--gpu", default="opencl", help="the device that tests of devices use")
     parser.addoption("--everywhere", metavar="DEVICE", help="run the other tests on that device")
+    parser.addoption("--keep-kernels", metavar="CACHE", help="a kernel cache for every test")
 
 
 def pytest_generate_tests(metafunc):
@@ -27,8 +28,10 @@ def is_wanted(config, item):
         return False
     if not config.getoption("everywhere"):
         return True
-    native = "native" in map(str, item.callspec.params.values()) if hasattr(item, "callspec") else 0
-    return not (native or item.get_closest_marker("cpu") or "device" in item.fixturenames)
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    native = any(isinstance(value, str) and value == "native" for value in parameters)
+    marks = {mark.name for mark in item.iter_markers()}
+    return not (native or marks & {"cpu", "slow"} or "device" in item.fixturenames)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,6 +55,11 @@ def settings(pytestconfig):
         jf.set_option(name, None)
     jf.set_option("tier", "tcc")
     jf.set_option("device", pytestconfig.getoption("everywhere"))
+    if kept := pytestconfig.getoption("keep_kernels"):
+        jf.set_option("cache", kept)
+    yield
+    if kept:
+        jf.wait_compiles()
 
 
 @pytest.fixture(params=["tcc", "native"])

@@ -208,5 +208,6 @@ class Choices:
         if shape and self.chance(0.2):
             values = np.flip(np.asfortranarray(values), 0)
             values.flags.writeable = False
-            return self.define(f"jf.asarray({self.store(values)}, copy=False)", values)
+            borrowed = f"jf.asarray({self.store(values)}, copy=False)"
+            return self.define(f"{borrowed}.to_device(jf.get_option('device'))", values)
         return self.define(f"jf.asarray({self.store(values)})", values.copy())

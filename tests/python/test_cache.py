@@ -22,6 +22,8 @@ from support import (
     run_python,
 )
 
+pytestmark = pytest.mark.cpu
+
 # Four formulas of one kernel each. It reports those that it had to compile.
 PROGRAM = """
     def long(x):

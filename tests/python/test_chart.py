@@ -9,6 +9,8 @@ import pytest
 
 from support import run
 
+pytestmark = pytest.mark.cpu
+
 COMPARE = Path(__file__).resolve().parents[2] / "bench/compare.py"
 
 

@@ -12,6 +12,8 @@ import pytest
 import jitfuse as jf
 from support import run
 
+pytestmark = pytest.mark.cpu
+
 TEST_IMAGES = 300
 
 

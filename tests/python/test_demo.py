@@ -10,6 +10,8 @@ import pytest
 
 from support import jitcache, run
 
+pytestmark = pytest.mark.cpu
+
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 
 

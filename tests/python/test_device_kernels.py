@@ -1,6 +1,5 @@
 """A device's fused kernels: each template and dtype, random programs, and what explain shows."""
 
-import re
 import sys
 
 import numpy as np
@@ -74,7 +73,6 @@ def test_a_sum_has_the_bits_of_the_cpu_in_any_layout(device, seed):
 def test_random_programs(device, seed):
     program = Program(seed)
     # Borrowed memory would stay on the CPU.
-    program.lines = [re.sub(r"(asarray\(data\d+), copy=False", r"\1", x) for x in program.lines]
     program.replay()
 
 

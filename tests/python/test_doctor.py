@@ -8,6 +8,8 @@ import pytest
 import jitfuse as jf
 from support import flip_a_byte_of_code, jitcache, run, run_python
 
+pytestmark = pytest.mark.cpu
+
 ONE_KERNEL = "report(int(-jf.asarray(1)))"
 
 

@@ -13,6 +13,8 @@ import pytest
 import jitfuse as jf
 from support import counting
 
+pytestmark = pytest.mark.cpu
+
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS, HEADS, WIDTH, POSITIONS, VOCABULARY = 2, 3, 24, 200, 256
 SENTENCE = "the quick brown fox jumps over the lazy dog, naïvely.\n"

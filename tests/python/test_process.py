@@ -10,6 +10,8 @@ import pytest
 
 from support import PATIENCE, jitcache, python_command, run, run_python
 
+pytestmark = pytest.mark.cpu
+
 WORK = """
     def work(step=1):
         size = 2_000_000

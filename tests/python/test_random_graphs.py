@@ -23,6 +23,7 @@ def test_tcc_tier(seed):
     program.replay()
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("seed", seeds("PROPERTY_NATIVE_SEEDS", 20))
 def test_native_tier(seed):
     program = Program(seed)  # Its inexact results come from the tcc tier.

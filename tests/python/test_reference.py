@@ -4,8 +4,12 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 import jitfuse as jf
 from support import run
+
+pytestmark = pytest.mark.cpu
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = "./dev build && PYTHONPATH=build-dev/stage/python .venv/bin/python ops/reference.py"

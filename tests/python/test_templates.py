@@ -11,6 +11,8 @@ import pytest
 import jitfuse as jf
 from support import assert_same
 
+pytestmark = pytest.mark.cpu
+
 DEFINITIONS = {
     **{"T": "float", "P": "@T*", "n": 3, "i": 1, "sum": "1+2", "JIT_cpu": 1, "R": "@R"},
     **{"in1_dim": 4, "t_dim": 2, "in0_dim": 2, "in0_type": "float", "XDIM": 1, "EDIM0": 1},

@@ -8,6 +8,8 @@ import pytest
 import jitfuse as jf
 from support import python_command, run, run_python
 
+pytestmark = pytest.mark.cpu
+
 
 def events(path, category):
     found = json.loads(path.read_text(encoding="utf-8"))["traceEvents"]

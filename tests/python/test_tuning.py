@@ -6,6 +6,8 @@ import pytest
 import jitfuse as jf
 from support import jitcache, run, run_python
 
+pytestmark = pytest.mark.cpu
+
 # More than the time after which a kernel is tuned, and than the first round of a trial.
 HOT_NANOSECONDS = 6 * 10**6
 FIRST_ROUND = 14
