@@ -114,11 +114,15 @@ static jf_var from_memory(void) {
         return;                                                                                    \
     }
 
+static void keep_result_of(const char *op, jf_var x) {
+    if (strcmp(op, "signbit") == 0 || strcmp(op, "copysign") == 0)
+        keep_inexact(x);
+    else
+        keep(x);
+}
+
 static void elementwise(int choice) {
-    static const char *const inexact[] = {"signbit", "copysign"};
-#define ELEMENTWISE(NAME, name, arity)                                                             \
-    OPTION((strcmp(#name, inexact[0]) && strcmp(#name, inexact[1]) ? keep : keep_inexact)(         \
-        APPLY_##arity(jf_##name)))
+#define ELEMENTWISE(NAME, name, arity) OPTION(keep_result_of(#name, APPLY_##arity(jf_##name)))
     EACH_PUBLIC_OP(ELEMENTWISE)
     OPTION(keep(jf_clip(any_array(), maybe_array(), maybe_array())))
     OPTION(keep(jf_isclose(any_array(), any_array(), any_real(), any_real(), flag())))

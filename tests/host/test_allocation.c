@@ -44,23 +44,23 @@ PLAIN void *malloc(size_t size) {
     return may_allocate() ? counted(UNDERLYING(malloc)(size)) : NULL;
 }
 
-PLAIN void *calloc(size_t count, size_t size) {
-    return may_allocate() ? counted(UNDERLYING(calloc)(count, size)) : NULL;
+PLAIN void *calloc(size_t nmemb, size_t size) {
+    return may_allocate() ? counted(UNDERLYING(calloc)(nmemb, size)) : NULL;
 }
 
 PLAIN void *aligned_alloc(size_t alignment, size_t size) {
     return may_allocate() ? counted(UNDERLYING(memalign)(alignment, size)) : NULL;
 }
 
-PLAIN void *realloc(void *memory, size_t size) {
-    if (!memory)
+PLAIN void *realloc(void *ptr, size_t size) {
+    if (!ptr)
         return malloc(size);
-    return may_allocate() ? UNDERLYING(realloc)(memory, size) : NULL;
+    return may_allocate() ? UNDERLYING(realloc)(ptr, size) : NULL;
 }
 
-PLAIN void free(void *memory) {
-    blocks -= memory && !SANITIZED;
-    UNDERLYING(free)(memory);
+PLAIN void free(void *ptr) {
+    blocks -= ptr && !SANITIZED;
+    UNDERLYING(free)(ptr);
 }
 
 void *__real_mmap64(void *start, size_t size, int protection, int flags, int file, off_t offset);
