@@ -13,8 +13,12 @@
 
 static atomic_long until_failure = LONG_MAX, blocks, pages;
 static atomic_bool stays_out; /* every allocation after the first failure fails too */
+static _Thread_local bool on_main_thread;
 
 PLAIN static bool may_allocate(void) {
+    /* AddressSanitizer allocates as a thread starts, and does not survive a failure. */
+    if (SANITIZED && !on_main_thread)
+        return true;
     long left = until_failure--;
     if (left > 0 || (left < 0 && !stays_out))
         return true;
@@ -24,6 +28,7 @@ PLAIN static bool may_allocate(void) {
 
 /* AddressSanitizer's own strdup does not come this way, so it is left to find the leaks itself. */
 #if SANITIZED
+#include <sanitizer/asan_interface.h>
 #define UNDERLYING(name) __interceptor_##name
 #else
 #define UNDERLYING(name) __libc_##name
@@ -182,14 +187,31 @@ static void with_a_trace_and_a_profile(void) {
     fail_each(&(job){"watched", watched_kernel, 3}, start_a_trace, 1);
 }
 
+#if SANITIZED
+static void pooled_memory_is_poisoned(void) {
+    const void *data;
+    int64_t stride;
+    jf_scope scope = jf_scope_begin();
+    CHECK(jf_check(jf_snapshot(count_up(1 << 17, JF_INT64), &data, &stride)) == JF_OK);
+    const char *end = (const char *)data + (8 << 17);
+    CHECK(!__asan_address_is_poisoned(end - 1) && __asan_address_is_poisoned(end));
+    jf_scope_end(scope);
+    CHECK(statistics().bytes_pooled > 0 && __asan_address_is_poisoned(data));
+}
+#endif
+
 /* With any argument, it leaves out no allocation of a compile. */
 int main(int count, char **arguments) {
     (void)arguments;
+    on_main_thread = true;
     exhaustive = count > 1;
     setvbuf(stdout, NULL, _IONBF, 0);
     make_scratch();
     set_option("tier", "tcc");
     set_option("threads", "2");
+#if SANITIZED
+    RUN(pooled_memory_is_poisoned);
+#endif
     RUN(with_warm_kernels);
     RUN(from_the_start);
     RUN(with_a_cache);
