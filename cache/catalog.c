@@ -91,7 +91,7 @@ static store_status pick_rows(store *cache, void *context) {
         "SELECT id, " STORE_ROW_SIZE ", lower(hex(hash)), tier, compiler, options, target, build, "
         "uses, run_nanoseconds, created, last_used FROM kernels "
         "WHERE (?1 IS NULL OR substr(hex(hash), 1, length(?1)) = upper(?1)) "
-        "AND (?2 IS NULL OR tier = ?2) "
+        "AND (?2 IS NULL OR tier = ?2) AND (?6 IS NULL OR build = ?6) "
         "AND (?3 IS NULL OR last_used < ?3) "
         "AND (?4 IS NULL OR size > ?4) "
         "AND (NOT ?5 OR NOT EXISTS (SELECT 1 FROM contents "
@@ -104,6 +104,7 @@ static store_status pick_rows(store *cache, void *context) {
     if (selector->larger_than >= 0)
         sqlite3_bind_int64(query, 4, selector->larger_than);
     sqlite3_bind_int(query, 5, selector->damaged);
+    sqlite3_bind_text(query, 6, selector->build, -1, SQLITE_STATIC);
 
     bool copied = true;
     int64_t remaining = picked->total_size;
@@ -153,6 +154,62 @@ store_status catalog_show(store *cache, const catalog_selector *selector, catalo
     return store_transact(cache, STORE_READ, pick_rows_and_contents, &(request){selector, picked});
 }
 
+typedef struct tour {
+    request asked;
+    catalog_visitor visit;
+    void *context;
+} tour;
+
+static store_status visit_row(store *cache, const catalog_entry *entry, const tour *guide) {
+    sqlite3_stmt *query;
+    STORE_TRY(store_prepare(cache,
+                            "SELECT hash, key, ifnull(source, ''), ifnull(tuning, ''), code "
+                            "FROM kernels JOIN contents USING (id) "
+                            "WHERE id = ?1 AND " STORE_ROW_IS_INTACT,
+                            &query));
+    sqlite3_bind_int64(query, 1, entry->id);
+    if (sqlite3_step(query) != SQLITE_ROW || sqlite3_column_bytes(query, 0) != STORE_HASH_SIZE) {
+        STORE_TRY(store_finish(cache, query));
+        return store_fail(cache, STORE_DAMAGED, cache->path,
+                          "the checksum of row %.12s fails ('jitcache purge --damaged' removes it)",
+                          entry->hash);
+    }
+    const void *hash = sqlite3_column_blob(query, 0);
+    store_row row = {
+        .identity = {.tier = entry->tier,
+                     .compiler = entry->compiler,
+                     .options = entry->options,
+                     .target = entry->target},
+        .build = entry->build,
+        .key = (const char *)sqlite3_column_text(query, 1),
+        .source = (const char *)sqlite3_column_text(query, 2),
+        .tuning = (const char *)sqlite3_column_text(query, 3),
+        .code = sqlite3_column_blob(query, 4),
+    };
+    row.code_size = (size_t)sqlite3_column_bytes(query, 4);
+    bool whole = hash && row.key && row.source && row.tuning && (row.code || row.code_size == 0);
+    if (whole) {
+        memcpy(row.identity.hash.bytes, hash, STORE_HASH_SIZE);
+        guide->visit(guide->context, &row);
+    }
+    STORE_TRY(store_finish(cache, query));
+    return whole ? STORE_OK : fail_memory(cache);
+}
+
+static store_status visit_rows(store *cache, void *context) {
+    tour *guide = context;
+    STORE_TRY(pick_rows(cache, &guide->asked));
+    for (size_t i = 0; i < guide->asked.picked->count; i++)
+        STORE_TRY(visit_row(cache, &guide->asked.picked->entries[i], guide));
+    return STORE_OK;
+}
+
+store_status catalog_visit(store *cache, const catalog_selector *selector, catalog *picked,
+                           catalog_visitor visit, void *context) {
+    return store_transact(cache, STORE_READ, visit_rows,
+                          &(tour){{selector, picked}, visit, context});
+}
+
 static store_status check_database(store *cache) {
     sqlite3_stmt *check;
     STORE_TRY(store_prepare(cache, "PRAGMA integrity_check(1)", &check));
@@ -181,7 +238,7 @@ store_status catalog_verify(store *cache, catalog *damaged) {
 }
 
 static bool selects_everything(const catalog_selector *selector) {
-    return !selector->prefix && !selector->tier && selector->older_than < 0 &&
+    return !selector->prefix && !selector->tier && !selector->build && selector->older_than < 0 &&
            selector->larger_than < 0 && !selector->damaged && selector->max_size < 0;
 }
 

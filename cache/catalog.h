@@ -9,7 +9,7 @@
 /* A row is picked if it meets every condition that is set. A negative number is not set. */
 typedef struct catalog_selector {
     const char *prefix; /* of the hash, in hex digits of either case */
-    const char *tier;
+    const char *tier, *build;
     int64_t older_than;  /* seconds since the last use */
     int64_t larger_than; /* bytes */
     bool damaged;
@@ -53,6 +53,12 @@ store_status catalog_list(store *cache, const catalog_selector *selector, catalo
 
 /* Like catalog_list(), and gives the contents too if all the rows have one hash. */
 store_status catalog_show(store *cache, const catalog_selector *selector, catalog *picked);
+
+/* Like catalog_list(), and passes each row, whole but for its counts, to `visit`, under a read
+ * lock. A row whose checksum fails ends it with STORE_DAMAGED. */
+typedef void (*catalog_visitor)(void *context, const store_row *row);
+store_status catalog_visit(store *cache, const catalog_selector *selector, catalog *picked,
+                           catalog_visitor visit, void *context);
 
 /* Picks the rows whose checksum fails. STORE_DAMAGED means that the database itself is unsound. */
 store_status catalog_verify(store *cache, catalog *damaged);

@@ -27,7 +27,7 @@ exit_code complain(const invocation *call, exit_code code, const char *format, .
     return code;
 }
 
-static exit_code complain_of_store(const invocation *call, store_status status) {
+exit_code complain_of_store(const invocation *call, store_status status) {
     const char *error = store_error(call->cache);
     if (status == STORE_DAMAGED)
         return complain(call, EXIT_DAMAGED, "the cache is damaged: %s; " REPAIR_ADVICE, error);

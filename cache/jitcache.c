@@ -1,4 +1,4 @@
-/* jitcache, the command that inspects and trims the kernel cache: its arguments and its help.
+/* jitcache, the command that inspects, trims and moves the kernel cache: its arguments and help.
  * One table of options serves getopt_long, the check of what each command takes, and --help. */
 #include "commands.h"
 
@@ -73,6 +73,13 @@ static const command commands[] = {
     {"purge", NULL, "Remove rows, and list those that went",
      "At least one selector is needed. A row goes if it meets every selector given.",
      SELECTORS | 1 << OPTION_DRY_RUN, run_purge},
+    {"export", "FILE", "Write this build's rows to a bundle, for other machines",
+     "A row is written if it meets every selector given. Rows of other builds are left out.",
+     FILTERS & ~(1 << OPTION_DAMAGED), run_export},
+    {"import", "FILE", "Add a bundle's rows to the cache",
+     "A bundle that is damaged, or from another build, is refused whole, with exit code 8.\n"
+     "A bundle is code that jitfuse will run: import only those whose source you trust.",
+     0, run_import},
     {"doctor", NULL, "Report the CPU, compiler, libraries, cache and changed settings",
      "It creates and repairs nothing, and exits with 7 if it finds a problem.", 0, run_doctor},
 };
@@ -116,7 +123,7 @@ static void print_help(const command *chosen) {
         return;
     }
     puts("Usage: jitcache COMMAND [OPTION]...\n"
-         "Inspect and trim jitfuse's cache of compiled kernels.\n\nCommands:");
+         "Inspect, trim and move jitfuse's cache of compiled kernels.\n\nCommands:");
     for (int i = 0; i < COMMAND_COUNT; i++)
         print_choice("", commands[i].name, commands[i].operand, commands[i].summary);
     print_options("Options", COMMON);
@@ -124,11 +131,12 @@ static void print_help(const command *chosen) {
          "  0  done\n"
          "  1  the cache is damaged\n"
          "  2  bad arguments\n"
-         "  3  no kernel has that KEY\n"
+         "  3  no kernel has that KEY, or there is nothing to export\n"
          "  4  several kernels have that KEY\n"
-         "  5  the cache cannot be used, or the report cannot be written\n"
+         "  5  the cache or FILE cannot be used, or the report cannot be written\n"
          "  6  another process kept the cache locked\n"
-         "  7  doctor found a problem\n\n"
+         "  7  doctor found a problem\n"
+         "  8  the bundle is refused\n\n"
          "'jitcache COMMAND --help' describes one command.");
 }
 
@@ -214,7 +222,7 @@ static exit_code read_selector(const command_line *line, invocation *call) {
     catalog_selector *selector = &call->selector;
     const char *age = line->values[OPTION_OLDER_THAN], *larger = line->values[OPTION_LARGER_THAN],
                *limit = line->values[OPTION_MAX_SIZE];
-    selector->prefix = line->words[1] ? line->words[1] : line->values[OPTION_KEY];
+    selector->prefix = line->words[1] && !call->file ? line->words[1] : line->values[OPTION_KEY];
     selector->tier = line->values[OPTION_TIER];
     selector->damaged = line->given & 1 << OPTION_DAMAGED;
     if (selector->prefix && !is_hash_prefix(selector->prefix))
@@ -247,9 +255,12 @@ static exit_code check_usage(const command_line *line, const command *chosen, in
     if (extra)
         return complain(call, EXIT_USAGE, "unexpected argument '%s'; see 'jitcache %s --help'",
                         extra, chosen->name);
+    bool takes_file = chosen->run == run_export || chosen->run == run_import;
     if (chosen->operand && !line->words[1])
-        return complain(call, EXIT_USAGE, "%s needs a %s, as 'jitcache list' prints", chosen->name,
-                        chosen->operand);
+        return complain(call, EXIT_USAGE, "%s needs a %s%s", chosen->name, chosen->operand,
+                        takes_file ? "" : ", as 'jitcache list' prints");
+    if (takes_file)
+        call->file = line->words[1];
     if (chosen->run == run_purge && !(line->given & SELECTORS))
         return complain(call, EXIT_USAGE,
                         "purge needs a selector: --key, --tier, --older-than, --larger-than, "
@@ -304,7 +315,8 @@ static exit_code run(const command_line *line, invocation *call) {
     if (!chosen)
         return complain(
             call, EXIT_USAGE,
-            "give a command: list, show, stats, verify, purge or doctor; see 'jitcache --help'");
+            "give a command: list, show, stats, verify, purge, export, import or doctor; "
+            "see 'jitcache --help'");
     exit_code code = check_usage(line, chosen, call);
     if (code == EXIT_DONE && chosen->run != run_doctor)
         code = open_cache(call);

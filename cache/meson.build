@@ -1,6 +1,6 @@
 store_include = include_directories('.')
 store_sources = files('connection.c', 'files.c', 'format.c', 'schema.c', 'settings.c', 'store.c')
-catalog_sources = files('catalog.c')
+catalog_sources = files('bundle.c', 'catalog.c')
 
 runtime_sources_for_doctor = files(
   '../src/backend/child.c',
@@ -18,9 +18,11 @@ jitcache_program = executable(
   'jitcache',
   store_sources,
   catalog_sources,
-  files('commands.c', 'doctor.c', 'jitcache.c', 'print.c'),
+  files('commands.c', 'doctor.c', 'jitcache.c', 'print.c', 'transfer.c'),
+  embedded_templates, # for the build's digest
   runtime_sources_for_doctor,
-  include_directories: [public_include, src_include, jfpp_include],
+  include_directories: [public_include, src_include, jfpp_include, store_include],
   dependencies: [sqlite_dep, xxhash_dep, dependency('threads'), dependency('dl')],
   install: true,
+  install_tag: 'bin',
 )

@@ -166,15 +166,17 @@ static store_status put_counts(store *cache, const store_row *row) {
     STORE_TRY(store_prepare(
         cache,
         "INSERT INTO kernels (hash, tier, compiler, options, target, uses, run_nanoseconds, "
-        "created, last_used, build, size) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, ?10) "
+        "created, last_used, build, size, tuning) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?9, ?10, ?14) "
         "ON CONFLICT (hash, tier, compiler, options, target) DO UPDATE SET uses = uses + ?6, "
         "run_nanoseconds = run_nanoseconds + ?7, created = ?8, last_used = ?8, build = ?9, "
-        "size = ?10",
+        "size = ?10, tuning = coalesce(nullif(tuning, ''), ?14)",
         &insert));
     bind_usage(insert, &row->identity, row->uses, row->run_nanoseconds);
     size_t size = strlen(row->key) + (row->source ? strlen(row->source) : 0) + row->code_size;
     sqlite3_bind_text(insert, PARAMETER_BUILD, row->build, -1, SQLITE_STATIC);
     sqlite3_bind_int64(insert, PARAMETER_SIZE, (sqlite3_int64)size);
+    sqlite3_bind_text(insert, PARAMETER_TUNING, row->tuning, -1, SQLITE_STATIC);
     sqlite3_step(insert);
     return store_finish(cache, insert);
 }

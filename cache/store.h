@@ -39,7 +39,7 @@ typedef struct store_hash {
 /* Names a row: one compiled form of a kernel. No text is NULL. */
 typedef struct store_identity {
     store_hash hash;
-    const char *tier;     /* "tcc" or "native" */
+    const char *tier;     /* "tcc", "native", "cuda" or "opencl" */
     const char *compiler; /* its name and version */
     const char *options;
     const char *target; /* what the code needs of the machine, such as "x86-64-avx512" */
@@ -54,7 +54,7 @@ typedef struct store_row {
     size_t code_size;
     int64_t uses;
     int64_t run_nanoseconds;
-    const char *tuning; /* in the result of a look-up alone; no checksum covers it */
+    const char *tuning; /* may be NULL in a put; no checksum covers it */
 } store_row;
 
 typedef struct store_rows {
@@ -103,7 +103,8 @@ store_status store_find(store *cache, store_hash hash, const char *key, store_ro
 void store_rows_free(store_rows *found);
 
 /* Adds the rows in one transaction, as created and used now. One that is there already is replaced,
- * and the counts of the two are summed. Creates the cache, or replaces a damaged one. */
+ * but keeps any tuning that it has, and the counts of the two are summed. Creates the cache, or
+ * replaces a damaged one. */
 store_status store_put(store *cache, const store_row *rows, size_t count);
 
 /* Adds to the rows' counts and marks them used now, in one transaction. Skips rows that are gone.

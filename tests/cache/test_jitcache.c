@@ -17,10 +17,12 @@ static void read_back(const char *name, char *text, size_t room) {
     close(descriptor);
 }
 
-/* Runs jitcache through the shell, and returns its exit code. */
+/* Runs jitcache through the shell, under the emulator of a cross build, and returns its exit code.
+ */
 __attribute__((format(printf, 1, 2))) static int jitcache(const char *format, ...) {
     char line[1024];
-    int length = snprintf(line, sizeof line, "JITFUSE_CACHE=%s \"$JITCACHE\" >%s/out 2>%s/err ",
+    int length = snprintf(line, sizeof line,
+                          "JITFUSE_CACHE=%s $MESON_EXE_WRAPPER \"$JITCACHE\" >%s/out 2>%s/err ",
                           directory, scratch, scratch);
     va_list arguments;
     va_start(arguments, format);
