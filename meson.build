@@ -2,6 +2,7 @@ project(
   'jitfuse',
   'c',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'],
 )
@@ -28,10 +29,16 @@ codegen_sources = user_sources + files(
 )
 
 subdir('preproc')
-subdir('cache')
 subdir('ops')
+subdir('cache')
 internal_include = [public_include, src_include, ops_include, jfpp_include, store_include]
 subdir('src')
+
+install_data(
+  'LICENSE', 'LICENSE.libtcc', 'NOTICE',
+  install_dir: get_option('datadir') / 'doc/jitfuse',
+  install_tag: 'runtime',
+)
 
 if get_option('python')
   subdir('python')

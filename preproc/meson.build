@@ -15,7 +15,9 @@ jfpp_sources = files(
 )
 jfpp_include = include_directories('.')
 
-jfpp_installed = executable('jfpp', 'main.c', jfpp_sources, install: not meson.is_subproject())
+jfpp_installed = executable(
+  'jfpp', 'main.c', jfpp_sources, install: not meson.is_subproject(), install_tag: 'bin',
+)
 
 # Expands templates during the build, so it is for the build machine even in a cross build.
 jfpp_program = executable(

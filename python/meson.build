@@ -31,4 +31,5 @@ shared_module(
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: package_directory,
+  install_tag: 'python-runtime',
 )

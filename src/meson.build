@@ -81,14 +81,12 @@ jitfuse_core = static_library(
   pic: true,
 )
 
-install_for_c = not get_option('python')
-
 jitfuse_shared = shared_library(
   'jitfuse',
   link_whole: jitfuse_core,
   dependencies: core_deps,
   soversion: 0,
-  install: install_for_c,
+  install: true,
 )
 
 # The static library is one object with only the public names global, so nothing of ours or of
@@ -107,7 +105,7 @@ sealed_object = custom_target(
   command: [find_program('objcopy'), '--wildcard', '--keep-global-symbol=jf_*', '@INPUT@', '@OUTPUT@'],
 )
 jitfuse_static = static_library(
-  'jitfuse', sealed_object, link_language: 'c', pic: true, install: install_for_c,
+  'jitfuse', sealed_object, link_language: 'c', pic: true, install: true,
 )
 
 jitfuse_dep = declare_dependency(link_with: jitfuse_shared, include_directories: public_include)
@@ -119,12 +117,24 @@ jitfuse_static_dep = declare_dependency(
 meson.override_dependency('jitfuse', jitfuse_dep, static: false)
 meson.override_dependency('jitfuse', jitfuse_static_dep, static: true)
 
-if install_for_c
-  install_headers('include/jitfuse.h')
-  import('pkgconfig').generate(
-    jitfuse_shared,
-    description: 'Lazy arrays, fused into native kernels at run time',
-    requires_private: [sleef_dep, sqlite_dep],
-    libraries_private: ['-lm', '-pthread'],
+install_headers('include/jitfuse.h')
+import('pkgconfig').generate(
+  jitfuse_shared,
+  description: 'Lazy arrays, fused into native kernels at run time',
+  requires_private: [sleef_dep, sqlite_dep],
+  libraries_private: ['-lm', '-pthread'],
+)
+foreach name : ['jitfuse-config', 'jitfuse-config-version']
+  configure_file(
+    input: 'cmake' / name + '.cmake.in',
+    output: name + '.cmake',
+    format: 'cmake@',
+    configuration: {
+      'VERSION': meson.project_version(),
+      'LIBDIR': get_option('prefix') / get_option('libdir'),
+      'INCLUDEDIR': get_option('prefix') / get_option('includedir'),
+    },
+    install_dir: get_option('libdir') / 'cmake/jitfuse',
+    install_tag: 'devel',
   )
-endif
+endforeach

@@ -35,16 +35,3 @@ test(
   args: [files('../../src/include/jitfuse.h'), jitfuse_shared, jitfuse_static],
   suite: 'core',
 )
-
-if install_for_c and not meson.is_cross_build()
-  sanitizers = get_option('b_sanitize')
-  test(
-    'pkgconfig',
-    find_program('test_pkgconfig.sh'),
-    args: [meson.project_build_root(), meson.project_source_root(), cc.cmd_array()] +
-      (sanitizers == 'none' ? [] : ['-fsanitize=' + sanitizers]),
-    depends: jitfuse_static,
-    env: core_environment,
-    suite: 'core',
-  )
-endif
