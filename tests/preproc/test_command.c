@@ -8,10 +8,12 @@
 
 static char output[4096];
 
-/* Returns the exit status, and leaves standard output and standard error in `output`. */
+/* Returns the exit status, and leaves standard output and standard error in `output`. In a cross
+ * build, Meson names the emulator. */
 static int shell(const char *script) {
     char line[1024];
-    snprintf(line, sizeof line, "exec 2>&1; jfpp() { \"$JFPP\" \"$@\"; }; %s", script);
+    snprintf(line, sizeof line, "exec 2>&1; jfpp() { $MESON_EXE_WRAPPER \"$JFPP\" \"$@\"; }; %s",
+             script);
     FILE *stream = popen(line, "r");
     if (!stream)
         return -1;
