@@ -7,6 +7,7 @@
 #include "api/compose.h"
 #include "api/devices.h"
 #include "api/reading.h"
+#include "device/cuda/streams.h"
 #include "device/device.h"
 #include "runtime/memory.h"
 
@@ -109,13 +110,18 @@ jf_var jf_from_dlpack(DLManagedTensorVersioned *tensor) {
 
 typedef struct lent_tensor {
     DLManagedTensorVersioned managed;
+    device_id device;
     jf_var snapshot; /* either this holds the elements, */
     char *copy;      /* or this, or there are none */
     int64_t words[]; /* the shape, then the strides */
 } lent_tensor;
 
+/* A consumer may let go as soon as its last use is queued, on a stream that ours does not follow.
+ */
 static void end_loan(DLManagedTensorVersioned *managed) {
     lent_tensor *lent = managed->manager_ctx;
+    if (lent->snapshot.id && lent->device)
+        cuda_await_all_streams(lent->device);
     if (lent->snapshot.id)
         jf_release(lent->snapshot);
     memory_give(lent->copy);
@@ -167,6 +173,7 @@ jf_status jf_to_dlpack(jf_var x, bool copy, DLManagedTensorVersioned **tensor) {
     for (int axis = 0; axis < facts.rank; axis++)
         shape[axis] = facts.shape[axis];
     layout_dense(facts.rank, shape, strides);
+    lent->device = facts.device;
     lent->managed = (DLManagedTensorVersioned){
         .version = {DLPACK_MAJOR_VERSION, 0},
         .manager_ctx = lent,

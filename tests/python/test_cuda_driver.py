@@ -214,6 +214,20 @@ def test_a_consumer_finds_the_values_on_its_own_stream():
     assert on_stand_in(TENSOR, program) == [[2, 0], [2, 0], [3, 6, 9, 12, 15]]
 
 
+@pytest.mark.parametrize("copy", [False, True])
+def test_lent_memory_outlasts_the_work_that_a_consumer_has_queued(copy):
+    program = f"""
+        capsule = (x + 1).__dlpack__(stream=own.value, max_version=(1, 0), copy={copy})
+        host = (ctypes.c_int64 * 6)()
+        cuda.cuMemcpyDtoHAsync_v2(host, fields(capsule)[0], size, own)
+        del capsule
+        jf.eval(x + 100, x + 200)
+        cuda.cuStreamSynchronize(own)
+        report(list(host))
+    """
+    assert on_stand_in(TENSOR, program) == [1, 4, 7, 10, 13, 16]
+
+
 def test_a_producer_orders_our_stream_after_its_own():
     program = """
         class Producer:

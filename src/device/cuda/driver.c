@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "device/cuda/card.h"
 #include "device/cuda/streams.h"
+#include "device/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -385,4 +386,15 @@ jf_status cuda_work_stream(device_id device, intptr_t *stream) {
     TRY(card_enter(device, &c));
     *stream = (intptr_t)c->streams[QUEUE_WORK];
     return card_leave(device, JF_OK);
+}
+
+void cuda_await_all_streams(device_id device) {
+    open_device *locked = device_lock_if_open(device);
+    if (!locked)
+        return;
+    if (enter_quietly(locked->context)) {
+        cuda.cuCtxSynchronize();
+        leave(JF_OK);
+    }
+    device_unlock(locked, JF_OK);
 }

@@ -51,6 +51,7 @@ typedef struct nv_ranked { /* NOLINT(clang-analyzer-optin.performance.Padding) *
     X(cuDevicePrimaryCtxRelease, "_v2", nv_status, (int))                                          \
     X(cuCtxPushCurrent, "_v2", nv_status, (nv_context))                                            \
     X(cuCtxPopCurrent, "_v2", nv_status, (nv_context *))                                           \
+    X(cuCtxSynchronize, "", nv_status, (void))                                                     \
     X(cuMemGetInfo, "_v2", nv_status, (size_t *, size_t *))                                        \
     X(cuMemAlloc, "_v2", nv_status, (nv_address *, size_t))                                        \
     X(cuMemFree, "_v2", nv_status, (nv_address))                                                   \

@@ -8,4 +8,7 @@
 /* The stream that kernels run on. A producer that is given it makes it wait for the data. */
 jf_status cuda_work_stream(device_id device, intptr_t *stream);
 
+/* Waits for every library's work on the card, as the driver's own free does. */
+void cuda_await_all_streams(device_id device);
+
 #endif

@@ -80,8 +80,7 @@ static nv_status reach(point goal) {
 
 void stream_queue(nv_stream stream, void (*work)(void *arguments), const void *arguments,
                   size_t size, const void *used) {
-    add_step(checked(stream),
-             (step){work, memcpy(obtain(size), arguments, size), .used = used});
+    add_step(checked(stream), (step){work, memcpy(obtain(size), arguments, size), .used = used});
 }
 
 bool streams_use(const void *used) {
@@ -110,6 +109,13 @@ nv_status cuStreamDestroy(nv_stream stream) {
 nv_status cuStreamSynchronize(nv_stream stream) {
     BEGIN(NEEDS_CONTEXT);
     return reach((point){stream, checked(stream)->count});
+}
+
+nv_status cuCtxSynchronize(void) {
+    BEGIN(NEEDS_CONTEXT);
+    for (nv_stream stream = streams; stream; stream = stream->next)
+        reach((point){stream, stream->count});
+    return card_failure();
 }
 
 nv_status cuStreamWaitEvent(nv_stream stream, nv_event event, unsigned flags) {
