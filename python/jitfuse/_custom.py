@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, overload
 
 from . import _library as c
 from ._array import Array, Operand, _is_huge, _without_huge_integers, as_array, as_operand, own
+from ._devices import first_among, in_use, on
 from ._dtypes import DTypeLike, resolve
 from ._library import Integers
 from ._templates import (
@@ -145,7 +146,8 @@ def elementwise(
         if {*map(type, operands)} == {Array}:
             return expanding(apply, operands)
         values = _without_huge_integers("", operands) if any(map(_is_huge, operands)) else operands
-        return expanding(apply, [as_operand(value) for value in values])
+        device = first_among(values) if in_use else None
+        return expanding(apply, [on(device, as_operand, value) for value in values])
 
     function.__name__ = function.__qualname__ = name
     return function

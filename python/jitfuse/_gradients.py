@@ -11,7 +11,8 @@ from typing import Any
 
 from . import _library as c
 from ._array import Array, as_array, own
-from ._nests import mapped
+from ._devices import first_among, in_use, on
+from ._nests import items_of, mapped
 from ._templates import expanding
 
 __all__ = ["grad", "stop_gradient", "value_and_grad"]
@@ -60,11 +61,12 @@ def value_and_grad(
         if any(not -count <= number < count for number in numbers):
             raise TypeError(f"grad: argnums is {argnums}, with {count} positional arguments")
         watched: list[Array] = []
+        device = first_among(items_of((positional, named))) if in_use else None
 
         def watch(item: Any) -> Array | None:
             if item is None:
                 return None
-            array = as_array(item)
+            array = item if type(item) is Array else on(device, as_array, item)
             watched.append(own(_watch(array._handle), array is not item or array._from_op))
             return watched[-1]
 

@@ -238,6 +238,11 @@ static int update_of(const step *s) {
     return NO_ARRAY;
 }
 
+/* A routine may find an index out of range, and a device takes its scratch as it launches. */
+static bool may_fail(const group *g) {
+    return g->routine || (g->device && (g->stage_count > 1 || g->stages->reduction_count));
+}
+
 bool prepared_updates(const prepared *p, int input, int output) {
     int number = last_reader(p, input);
     int update = number < 0 ? NO_ARRAY : update_of(&p->steps[number]);
@@ -248,9 +253,8 @@ bool prepared_updates(const prepared *p, int input, int output) {
     if (!is_place(s->places[base], PLACE_INPUT, input) ||
         !is_place(s->places[update], PLACE_OUTPUT, output) || reads_base(s, base))
         return false;
-    /* Any other routine may find an index out of range. */
     while (++s < p->steps + p->step_count)
-        if (s->g->routine && update_of(s) == NO_ARRAY)
+        if (may_fail(s->g) && update_of(s) == NO_ARRAY)
             return false;
     return true;
 }

@@ -134,6 +134,8 @@ FOLLOWERS = {
     "random": lambda x: jf.random.default_rng(0).uniform(x, x + 1),
     "layer": lambda x: jf.nn.cross_entropy(x, [0, 1, 2, 3]),
     "gradient": jf.grad(lambda x: jf.max(x[1:] * 2)),
+    "gradient by numpy": lambda x: jf.grad(lambda a, b: jf.sum(a * b[0]))(HOST, [x]),
+    "own op": lambda x: jf.elementwise("times", ["a", "b"], "@a * @b")(HOST, x),
 }
 
 
@@ -224,6 +226,22 @@ def test_jit_replays_writes_and_moves(device, size):
     results = [step(host).tolist() for _ in range(3)]
     assert results == [[1, 3, 3], [1, 7, 5], [1, 13, 7]]
     assert (host[:2].tolist(), total[:4].tolist()) == ([4, 1], [0, 6, 3, 0])
+
+
+def test_a_run_that_fills_the_device_writes_nothing(device):
+    counts = jf.asarray(np.zeros(1 << 21, np.float32))
+
+    @jf.jit
+    def step(pair):
+        counts[:2] = pair
+        return jf.sum(counts)
+
+    assert float(step(np.float32([1, 2]))) == 3
+    # Room for the input and the result, but not for the sum's partial results.
+    jf.set_option("device_memory_limit", jf.stats()["device_bytes_live"] + 512)
+    with pytest.raises(MemoryError, match=device):
+        step(np.float32([3, 4]))
+    assert counts[:2].tolist() == [1, 2]
 
 
 def test_an_optimiser_keeps_its_state_beside_the_parameters(named):
