@@ -107,10 +107,9 @@ class CappedGenerator:
         return self.generator.uniform(low, high, min(size, self.most))
 
 
-def evaluated(function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
-    results = as_tuple(function(*arguments))
-    jf.eval(*results)
-    return results
+def queued(function: Callable[..., Any], *arguments: Any) -> Call:
+    """Unlike jf.eval, a jitted call does not wait, so the closing event follows its last kernel."""
+    return partial(jf.jit(function), *arguments)
 
 
 def row(name: str, *cells: float | str | None) -> None:
@@ -120,9 +119,8 @@ def row(name: str, *cells: float | str | None) -> None:
 
 def time_workload(card: Card, torch: Any, name: str, workload: Workload, most: int) -> bool:
     hosts = workload.inputs(cast(np.random.Generator, CappedGenerator(most)))
-    arrays = evaluated(lambda: [jf.asarray(host) for host in hosts])
-    ours = partial(evaluated, workload.formula, jf, *arrays)
-    results = [np.asarray(result) for result in ours()]
+    ours = queued(lambda *arrays: workload.formula(jf, *arrays), *map(jf.asarray, hosts))
+    results = [np.asarray(result) for result in as_tuple(ours())]
     if not (wrong := error(workload, hosts, results)) < 1e-4:
         print(f"{name} is wrong: error {wrong:.1e}")
         return False
@@ -164,8 +162,8 @@ def time_product(card: Card, torch: Any, dtype: str, m: int, n: int, k: int) -> 
     hosts = [rng.standard_normal(shape, np.float32) for shape in ((m, k), (k, n))]
     x, y = (jf.astype(jf.asarray(host), getattr(jf, dtype)) for host in hosts)
     jf.eval(x, y)
-    ours = partial(evaluated, jf.matmul, x, y)
-    got, a, b = (np.asarray(jf.astype(v, jf.float64)) for v in (ours()[0][-8:], x[-8:], y))
+    ours = queued(jf.matmul, x, y)
+    got, a, b = (np.asarray(jf.astype(v, jf.float64)) for v in (ours()[-8:], x[-8:], y))
     wrong = np.linalg.norm(got - a @ b) / np.linalg.norm(a @ b)
     if not wrong < jf.finfo(x.dtype).eps * (1 if "16" in dtype else 100):
         print(f"{name} is wrong: error {wrong:.1e}")
