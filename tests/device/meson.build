@@ -16,6 +16,20 @@ test(
 )
 
 test(
+  'placement',
+  executable(
+    'test_placement',
+    'test_placement.c',
+    include_directories: tests_include,
+    dependencies: [jitfuse_dep, dependency('threads')],
+  ),
+  args: 'opencl',
+  env: core_environment,
+  suite: 'device',
+  timeout: 120,
+)
+
+test(
   'opencl_api',
   executable('test_opencl_api', 'test_opencl_api.c', include_directories: src_include),
   suite: 'device',
