@@ -26,8 +26,7 @@ def _signature(value: Any, leaves: list[Any]) -> Any:
     kind = type(value)
     if kind is Array:
         leaves.append(value)
-        form = value.dtype.code, value.shape or value._from_op
-        return (form, value.device) if _devices.in_use else form
+        return value.dtype.code, value.shape or value._from_op
     if kind is float or kind is jf.random.Generator:
         leaves.append(value)
         return kind
@@ -40,6 +39,13 @@ def _signature(value: Any, leaves: list[Any]) -> Any:
     if parts is not None:
         return kind, *[(type(key), key, _signature(item, leaves)) for key, item in parts.items()]
     return kind, repr(value) if kind is complex else value  # Zeros of either sign are equal.
+
+
+def _devices_of(leaves: list[Any]) -> tuple[str, ...]:
+    """Where new arrays go, and where each leaf is or would go."""
+    default = _devices.current()
+    first = _devices.first_among(leaves) or default
+    return default, *[leaf.device if type(leaf) is Array else first for leaf in leaves]
 
 
 def _run_plainly(function: Callable[..., Any], positional: Any, named: Any, out: Any) -> Any:
@@ -84,7 +90,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         if named:
             signature = (signature, _signature(named, leaves), None)
         if _devices.in_use:
-            signature = (signature, _devices.current(), None, None)
+            signature = (signature, _devices_of(leaves), None, None)
         try:
             plan = plans.get(signature)
         except TypeError as error:

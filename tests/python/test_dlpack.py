@@ -38,6 +38,7 @@ def address(array):
     return np.asarray(array).ctypes.data
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("dtype", SHARED_DTYPES)
 def test_every_dtype_and_layout(dtype):
     host = (np.arange(12).reshape(3, 4) % 5).astype(dtype)
@@ -57,6 +58,7 @@ def test_bfloat16_and_broadcasts():
     assert (y.dtype, y.tolist()) == (jf.bfloat16, [[0, 1, 2]] * 2)
 
 
+@pytest.mark.cpu
 def test_an_export_is_a_read_only_snapshot():
     x = jf.arange(4) * 2
     seen = np.from_dlpack(x)
@@ -67,6 +69,7 @@ def test_an_export_is_a_read_only_snapshot():
     assert x.__dlpack_device__() == (1, 0)
 
 
+@pytest.mark.cpu
 def test_copies_are_the_receivers_own():
     x, host = jf.arange(4), np.arange(4)
     np.from_dlpack(x, copy=True)[:] = 9
@@ -78,6 +81,7 @@ def test_copies_are_the_receivers_own():
         jf.from_dlpack(host)[0] = 1
 
 
+@pytest.mark.cpu
 def test_a_legacy_consumer_shares_memory_only_if_it_insists():
     x = jf.arange(4)
     assert address(np.from_dlpack(Legacy(x))) != address(x)
@@ -95,6 +99,7 @@ def test_the_producers_array_lives_as_long_as_it_is_needed(wrap):
     assert alive() is None
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("options", [{}, {"max_version": (1, 0)}, {"max_version": (2, 0)}])
 def test_memory_comes_back_from_used_and_unused_capsules(options):
     gc.collect()

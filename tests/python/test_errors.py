@@ -161,6 +161,7 @@ def test_an_array_survives_the_memory_limit():
     assert_same(x, np.arange(4_000_000) * 2)
 
 
+@pytest.mark.cpu
 def test_an_array_survives_a_failing_compiler():
     x = jf.arange(10) * 3 ^ 5
     jf.set_option("tier", "native")

@@ -106,6 +106,7 @@ def test_a_snapshot_can_be_borrowed_back():
     assert jf.stats()["bytes_live"] <= before
 
 
+@pytest.mark.cpu
 def test_a_snapshot_is_read_only_and_no_copy():
     x = jf.arange(1000) * 2
     first = np.asarray(x)

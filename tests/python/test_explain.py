@@ -110,6 +110,7 @@ def test_the_plan_is_the_one_that_runs(cache):
     ]
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(("compiler", "isa"), [("cc", None), ("clang", None), ("cc", "baseline")])
 def test_a_source_compiles_alone(compiler, isa, tmp_path):
     jf.set_option("isa", isa)
@@ -142,6 +143,7 @@ def test_bad_arguments():
         jf.explain(ready(1), device="tpu")
 
 
+@pytest.mark.cpu
 def test_a_profile_has_a_row_for_each_kernel_and_tier():
     x = ready(1000)
     jf.eval(x + x)
@@ -166,6 +168,7 @@ def test_a_profile_has_a_row_for_each_kernel_and_tier():
     assert (heading[-2], first[-2], total[:2]) == ("GB/S", f"{rate:.1f}", ["total", "6"])
 
 
+@pytest.mark.cpu
 def test_a_profile_shows_a_write_that_had_to_copy():
     x = ready(1000)
     snapshot = np.asarray(x)

@@ -700,6 +700,7 @@ def test_a_write_to_a_part_copies_nothing(function, kind):
     np.testing.assert_array_equal(table, want)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("keep", [jf.copy, np.asarray, np.from_dlpack, lambda x: x[3] + 0])
 def test_a_write_in_place_spares_those_who_hold_the_old_value(keep):
     table, jitted = jf.asarray(np.zeros((1000, 500))), jf.jit(set_row)
