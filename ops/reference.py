@@ -26,6 +26,7 @@ NOTICE = f"<!-- Generated. To bring it up to date: ./dev build && {COMMAND} -->"
 TITLES = {
     "custom": "Users' own ops",
     "dlpack": "DLPack",
+    "everyday": "More of NumPy's functions",
     "insight": "Diagnosis",
     "jit": "Plans",
     "numeric": "Bounds, tolerances and angles",
@@ -107,13 +108,20 @@ def parameters(function: Any, is_method: bool) -> str:
     return re.sub(r"<class '(.*?)'>", r"\1", str(bare)).replace("jitfuse.", "")
 
 
+def is_made(thing: object) -> bool:
+    """Whether it is a class that users call. The package makes the instances of the others."""
+    module = getattr(thing, "__module__", None)
+    is_concrete = isinstance(thing, type) and not inspect.isabstract(thing)
+    return is_concrete and module in ("jitfuse.optim", "jitfuse.random")
+
+
 def summary(thing: object) -> str:
     return " ".join((thing.__doc__ or "").split())
 
 
 def entry(names: list[str], thing: Any, is_method: bool = False) -> str:
     name, *others = names
-    call = parameters(thing, is_method) if inspect.isfunction(thing) else ""
+    call = parameters(thing, is_method) if inspect.isfunction(thing) or is_made(thing) else ""
     synonyms = "".join(f", `{other}`" for other in others)
     return f"- `{name}{call}`{synonyms}: {summary(thing)}"
 
@@ -165,6 +173,8 @@ def listing(things: list[tuple[list[str], Any]], prefix: str = "") -> Iterator[s
     for names, thing in things:
         if has_section(thing):
             yield f"\n## {prefix}{names[0]}\n\n{summary(thing)}\n"
+            if is_made(thing):
+                yield f"`{names[0]}{parameters(thing, False)}` makes one.\n"
             yield from members(thing)
 
 
@@ -184,7 +194,7 @@ def python_page() -> Iterator[str]:
             sections.setdefault(TITLES.get(module, module.capitalize()), []).append((names, thing))
         else:
             constants.append((code_list(names, " = "), thing))
-    dtypes = sorted((thing.code, text) for text, thing in constants if isinstance(thing, jf.DType))
+    dtypes = sorted((thing._code, text) for text, thing in constants if isinstance(thing, jf.DType))
     yield f"\n## Dtypes\n\n{', '.join(text for _, text in dtypes)}."
     others = [text for text, thing in constants if not isinstance(thing, jf.DType)]
     yield f"\n## Constants\n\n{', '.join(others)}.\n\n## Classes\n"

@@ -119,7 +119,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         return operand
     if dtype is None and isinstance(value, int) and value > INT64_MAX:
         dtype = _dtypes.uint64
-    return own(c.jf_full(operand._handle, (dtype or operand.dtype).code, 0, None))
+    return own(c.jf_full(operand._handle, (dtype or operand.dtype)._code, 0, None))
 
 
 def viewable(value: Operand) -> Array:
@@ -239,7 +239,7 @@ def _unpickle(data: bytes, dtype: DType, shape: tuple[int, ...], from_op: bool) 
     """It goes where new arrays do, so that a pickle opens on a machine without its device."""
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"{len(data)} bytes are not an array of {dtype} with shape {shape}")
-    return own(c.jf_asarray(data, dtype.code, *c.shape_list(shape)), from_op)
+    return own(c.jf_asarray(data, dtype._code, *c.shape_list(shape)), from_op)
 
 
 class Array:

@@ -110,7 +110,7 @@ def asarray(
     if wanted is not None and wanted is not array.dtype:
         if must_share:
             raise ValueError(f"asarray: a cast from {array.dtype} to {wanted} needs a copy")
-        array = own(c.jf_astype(array._handle, wanted.code))
+        array = own(c.jf_astype(array._handle, wanted._code))
     elif copy and array is source:
         array = own(c.jf_copy(array._handle))
     ordered = _in_order(array, order)
@@ -150,7 +150,7 @@ def astype(
     array, wanted = _moved(on(device, as_array, x), device), resolve(dtype)
     if not copy and wanted is array.dtype:
         return array
-    return own(c.jf_astype(array._handle, wanted.code), array._from_op)
+    return own(c.jf_astype(array._handle, wanted._code), array._from_op)
 
 
 def zeros(
@@ -161,7 +161,7 @@ def zeros(
     device: str | None = None,
 ) -> Array:
     """An array of zeros, which takes no memory until it is evaluated."""
-    code = _dtype_or(dtype, float64).code
+    code = _dtype_or(dtype, float64)._code
     return _in_order(own(on(device, c.jf_zeros, code, *c.shape_list(shape))), order)
 
 
@@ -173,7 +173,7 @@ def ones(
     device: str | None = None,
 ) -> Array:
     """An array of ones, which takes no memory until it is evaluated."""
-    code = _dtype_or(dtype, float64).code
+    code = _dtype_or(dtype, float64)._code
     return _in_order(own(on(device, c.jf_ones, code, *c.shape_list(shape))), order)
 
 
@@ -198,7 +198,7 @@ def full(
 ) -> Array:
     """`fill_value`, broadcast to `shape`. The dtype defaults to the value's."""
     value = asarray(fill_value, dtype, device=device)
-    return _in_order(own(c.jf_full(value._handle, value.dtype.code, *c.shape_list(shape))), order)
+    return _in_order(own(c.jf_full(value._handle, value.dtype._code, *c.shape_list(shape))), order)
 
 
 def _like(x: Operand, shape: Integers | None, dtype: DTypeLike | None) -> tuple[Integers, DType]:
@@ -280,7 +280,7 @@ def arange(
     numbers = [_python_number(argument) for argument in arguments]
     wanted = _dtype_or(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
     scalars = [as_operand(number, wanted) for number in numbers]
-    return own(on(device, c.jf_arange, *[scalar._handle for scalar in scalars], wanted.code))
+    return own(on(device, c.jf_arange, *[scalar._handle for scalar in scalars], wanted._code))
 
 
 def _inexact(value: Any) -> Array:
@@ -330,7 +330,7 @@ def linspace(
     count = integer("linspace", num)
     span = last - first
     wanted = _dtype_or(dtype, span.dtype)
-    values = own(_jf_linspace(first._handle, last._handle, count, endpoint, wanted.code))
+    values = own(_jf_linspace(first._handle, last._handle, count, endpoint, wanted._code))
     intervals = count - bool(endpoint)
     return (values, span / (intervals if intervals > 0 else math.nan)) if retstep else values
 
@@ -428,7 +428,7 @@ def eye(
 ) -> Array:
     """Ones on diagonal `k`, and zeros elsewhere. Diagonal 1 lies above the main one."""
     shape = [integer("eye", n) for n in (n_rows, n_rows if n_cols is None else n_cols)]
-    return own(on(device, _jf_eye, *shape, diagonal_number(k), _dtype_or(dtype, float64).code))
+    return own(on(device, _jf_eye, *shape, diagonal_number(k), _dtype_or(dtype, float64)._code))
 
 
 def identity(n: SupportsIndex, dtype: DTypeLike | None = None) -> Array:

@@ -69,8 +69,8 @@ class _CodeOp(ctypes.Structure):
         ("gpu_src", c_char_p),
         ("gpu_header", c_char_p),
         ("gpu_grad_src", POINTER(c_char_p)),
-        ("grid", c_int64),
         ("block", c_int),
+        ("grid", c_int64),
     )
 
 
@@ -243,7 +243,7 @@ def code(
     if len(shapes) != len(dtypes):
         raise ValueError(f"code: there are {len(shapes)} shapes and {len(dtypes)} dtypes")
     outputs = [
-        (resolve(kind).code, *c.shape_list(extents))
+        (resolve(kind)._code, *c.shape_list(extents))
         for extents, kind in zip(shapes, dtypes, strict=True)
     ]
     arrays = _arrays(inputs)
@@ -267,8 +267,8 @@ def code(
         encode(gpu_src, "code: gpu_src"),
         encode(gpu_header, "code: gpu_header"),
         _gradients(gpu_grad_src, len(arrays), "code: gpu_grad_src"),
-        _count(grid, "grid"),
         _count(block, "block"),
+        _count(grid, "grid"),
     )
     handles = (c_uint64 * len(outputs))()
     expanding(lambda: c.check(_jf_code(op, handles)))

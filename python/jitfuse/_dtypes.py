@@ -19,14 +19,15 @@ DTypeLike: TypeAlias = "DType | np.dtype[Any] | type | str"
 class DType:
     """A data type. It equals its name and NumPy's dtype, and is called as NumPy's scalar type."""
 
-    __slots__ = ("code", "format", "itemsize", "kind", "name")
+    __module__ = "jitfuse"
+    __slots__ = ("_code", "_format", "itemsize", "kind", "name")
 
     def __init__(self, name: str, code: int, kind: str, itemsize: int, format: str) -> None:
         self.name: Final = name
-        self.code: Final = code  # jf_dtype
+        self._code: Final = code  # jf_dtype
         self.kind: Final = kind  # "b", "u", "i", "f" or "c", as in NumPy
         self.itemsize: Final = itemsize
-        self.format: Final = format  # for the struct module; of each part of a complex number
+        self._format: Final = format  # for the struct module; of each part of a complex number
 
     @property
     def dtype(self) -> np.dtype[Any]:

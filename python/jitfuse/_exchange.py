@@ -66,7 +66,7 @@ def copy_in(source: object, dtype: DType | None = None) -> int:
         return state.trace.capture(host)
     found = resolve(host.dtype)
     dense = host.astype(host.dtype.newbyteorder("="), order="C", copy=False)
-    handle: int = c.jf_asarray(dense.ctypes.data, found.code, *c.shape_list(dense.shape))
+    handle: int = c.jf_asarray(dense.ctypes.data, found._code, *c.shape_list(dense.shape))
     return handle
 
 
@@ -96,7 +96,7 @@ def numpy_form(host: NDArray[Any]) -> tuple[int, tuple[int, ...] | bool]:
         raise TypeError(
             f"jit: a {type(host).__name__} has arithmetic of its own; pass a plain array"
         )
-    return _native(host.dtype)[0].code, host.shape or not hasattr(host, "__setitem__")
+    return _native(host.dtype)[0]._code, host.shape or not hasattr(host, "__setitem__")
 
 
 def kernel_memory(host: Any) -> NDArray[Any]:

@@ -47,7 +47,7 @@ def _gradients(result: Any, watched: list[Array]) -> list[Array]:
 
 
 def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """A function that gives `function`'s value and its gradient, as `grad` describes it."""
     if not callable(function):
@@ -95,7 +95,7 @@ def _same(item: Any) -> Any:
 
 
 def grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """A function that gives `function`'s gradient by some arguments, nested as they are."""
     both = value_and_grad(function, argnums, has_aux)

@@ -59,14 +59,14 @@ class _Family:
     """One of NumPy's abstract scalar types, for issubdtype and isinstance."""
 
     def __init__(self, name: str, kinds: str) -> None:
-        self.name, self.kinds = name, kinds
+        self._name, self._kinds = name, kinds
 
     def __instancecheck__(self, value: object) -> bool:
         found = _dtypes.scalar_dtype(value)
-        return found is not None and found.kind in self.kinds
+        return found is not None and found.kind in self._kinds
 
     def __repr__(self) -> str:
-        return f"jitfuse.{self.name}"
+        return f"jitfuse.{self._name}"
 
 
 generic = _Family("generic", "biufc")
@@ -109,7 +109,7 @@ def promote_types(a: DTypeLike, b: DTypeLike, /) -> DType:
 
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> bool:
     """Whether `to` is the common type of the two."""
-    return bool(_can_cast(_dtype_of(from_).code, resolve(to).code))
+    return bool(_can_cast(_dtype_of(from_)._code, resolve(to)._code))
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
@@ -128,7 +128,7 @@ def issubdtype(a: DTypeLike | _Family, b: DTypeLike | _Family, /) -> bool:
     """Whether `a` is the dtype `b`, or belongs to a family such as `floating` or `integer`."""
     if not isinstance(b, _Family):
         return not isinstance(a, _Family) and resolve(a) is resolve(b)
-    return set(a.kinds if isinstance(a, _Family) else resolve(a).kind) <= set(b.kinds)
+    return set(a._kinds if isinstance(a, _Family) else resolve(a).kind) <= set(b._kinds)
 
 
 def isscalar(value: object, /) -> bool:

@@ -26,7 +26,7 @@ def _signature(value: Any, leaves: list[Any]) -> Any:
     kind = type(value)
     if kind is Array:
         leaves.append(value)
-        return value.dtype.code, value.shape or value._from_op
+        return value.dtype._code, value.shape or value._from_op
     if kind is float or kind is jf.random.Generator:
         leaves.append(value)
         return kind
@@ -58,7 +58,7 @@ def _run_plainly(function: Callable[..., Any], positional: Any, named: Any, out:
     return out
 
 
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], /) -> Callable[..., Any]:
     """`function`, traced once for each signature and then run by one call. It takes `out=` too."""
     if not callable(function):
         raise TypeError(f"jit takes a function, not {type(function).__name__}")

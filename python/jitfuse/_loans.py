@@ -33,7 +33,7 @@ def lend(
 ) -> int:
     """A handle, or an error value, for memory that is valid as long as `owner` lives."""
     packed_strides = struct.pack(f"{len(strides)}q", *strides)
-    return lend_through(c.jf_borrow, owner, data, dtype.code, *c.shape_list(shape), packed_strides)
+    return lend_through(c.jf_borrow, owner, data, dtype._code, *c.shape_list(shape), packed_strides)
 
 
 def collect() -> None:

@@ -115,7 +115,7 @@ def _scaled(x: Operand, factor: float) -> Array:
     array = as_array(x)
     dtype = array.dtype
     if dtype.kind in "bui" and dtype.itemsize < 4:
-        array = own(c.jf_astype(array._handle, float32.code))
+        array = own(c.jf_astype(array._handle, float32._code))
     return array * factor
 
 

@@ -38,7 +38,7 @@ class _Template(ctypes.Structure):
 
 # The answer is an address, because ctypes would leak every string that it returned as one.
 _Hook = ctypes.CFUNCTYPE(
-    c_void_p, c_void_p, c_char_p, c_int, POINTER(c_char_p), c_char_p, POINTER(c_void_p)
+    c_void_p, c_char_p, c_int, POINTER(c_char_p), c_char_p, POINTER(c_void_p), c_void_p
 )
 
 _jf_preprocess = c.declare("jf_preprocess", c_int, POINTER(_Template), POINTER(c_char_p))
@@ -105,7 +105,7 @@ def _call_hook(name: str, arguments: list[str], statement: str) -> bytes:
 
 @_Hook  # type: ignore[untyped-decorator]
 def _python_hook(
-    context: object, name: bytes, count: int, arguments: Any, statement: bytes, error: Any
+    name: bytes, count: int, arguments: Any, statement: bytes, error: Any, context: object
 ) -> int | None:
     try:
         answer = _call_hook(_decode(name), [*map(_decode, arguments[:count])], _decode(statement))

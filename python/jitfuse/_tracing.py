@@ -58,7 +58,7 @@ class Trace:
         self.captured: dict[int, tuple[NDArray[Any], bytes, Array]] = {}
 
     def array(self, dtype: DType, shape: tuple[int, ...], source: Source) -> Array:
-        made = jf._array.own(_input(self.plan, dtype.code, *c.shape_list(shape)))
+        made = jf._array.own(_input(self.plan, dtype._code, *c.shape_list(shape)))
         self.sources.append(source)
         return made
 

@@ -29,8 +29,8 @@ def _numbers(x: Array) -> list[Any]:
     if x.dtype is bfloat16:
         x = jf.astype(x, float32)
     if x.dtype.kind != "c":
-        return list(struct.unpack(f"{x.size}{x.dtype.format}", tobytes(x)))
-    return [complex(*parts) for parts in struct.iter_unpack(2 * x.dtype.format, tobytes(x))]
+        return list(struct.unpack(f"{x.size}{x.dtype._format}", tobytes(x)))
+    return [complex(*parts) for parts in struct.iter_unpack(2 * x.dtype._format, tobytes(x))]
 
 
 def tolist(x: Array) -> Any:

@@ -78,3 +78,7 @@ def reduce_scatter(x: Any, /, reduction: str = "sum", axis: SupportsIndex = 0) -
     """This rank's equal part, along an axis, of what `all_reduce` would give."""
     name = "reduce_scatter"
     return _each(x, _reduce_scatter, _encoded(name, reduction), axis_number(name, axis))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -206,3 +206,7 @@ def cross_entropy(
 ) -> Array:
     """`nll_loss` of the `log_softmax` of logits. The classes lie along axis 1."""
     return _loss(_cross_entropy, (input, target, weight), ignore_index, reduction)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -223,3 +223,7 @@ def clip_grad_norm(grads: Any, max_norm: float) -> tuple[Any, Array]:
 def clip_grad_value(grads: Any, clip_value: float) -> Any:
     """The gradients, with each element held within `clip_value` of 0."""
     return _clipped(_clip_value, grads, clip_value)
+
+
+def __dir__() -> list[str]:
+    return __all__

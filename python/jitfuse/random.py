@@ -14,7 +14,8 @@ from typing import Any, SupportsIndex, SupportsInt, TypeAlias, cast
 import jitfuse as jf
 
 from . import _library as c
-from ._arguments import axis_within, integer, integers
+from ._arguments import axis_within, integer
+from ._arguments import integers as _integer_list
 from ._array import Array, Operand, apply, as_array, as_operand, own
 from ._dtypes import DTypeLike, float64, int64, resolve
 from ._library import Integers
@@ -53,7 +54,7 @@ def _seed_of(seed: Seed) -> int:
     """A seed that does not fit 64 bits is hashed, so that all of it counts."""
     if seed is None:
         return int.from_bytes(os.urandom(8), "little")
-    words = integers(seed)
+    words = _integer_list(seed)
     if any(word < 0 for word in words):
         raise ValueError("a seed cannot be negative")
     if len(words) == 1 and words[0] <= c.UINT64_MAX:
@@ -75,7 +76,7 @@ def _shape_for(name: str, size: Integers | None, *parameters: float | Array) -> 
     shapes = [value.shape for value in parameters if isinstance(value, Array)]
     if size is None:
         return jf.broadcast_shapes(*shapes) if shapes else ()
-    shape = tuple(integers(size))
+    shape = tuple(_integer_list(size))
     if shapes and jf.broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"{name}: parameters of shapes {shapes} do not fit the size {shape}")
     return shape
@@ -142,10 +143,10 @@ class Generator:
     ) -> Any:
         if out is None:
             shape = c.shape_list(() if size is None else size)
-            return _result(own(function(self._key(), resolve(dtype).code, *shape)), size)
+            return _result(own(function(self._key(), resolve(dtype)._code, *shape)), size)
         if resolve(dtype) != out.dtype:
             raise TypeError(f"out has dtype {out.dtype}, not {resolve(dtype)}")
-        if size is not None and tuple(integers(size)) != out.shape:
+        if size is not None and tuple(_integer_list(size)) != out.shape:
             raise ValueError(f"out has shape {out.shape}, not {size}")
         out[...] = self._floats(function, out.shape, dtype)
         return out
@@ -205,7 +206,7 @@ class Generator:
             first = last = 0
         if not c.INT64_MIN <= first <= last <= c.UINT64_MAX:
             raise ValueError(f"integers: the range from {first} to {last} is empty or too wide")
-        lowest, highest, code = as_operand(first), as_operand(last), resolve(dtype).code
+        lowest, highest, code = as_operand(first), as_operand(last), resolve(dtype)._code
         drawn = _integers(self._key(), lowest._handle, highest._handle, code, *c.shape_list(shape))
         return _result(own(drawn), size)
 
@@ -365,3 +366,7 @@ def choice(
 ) -> Any:
     """Elements picked from `a`, or from the numbers below it, with the chances `p` if given."""
     return _shared.choice(a, size, replace, p)
+
+
+def __dir__() -> list[str]:
+    return __all__

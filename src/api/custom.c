@@ -19,12 +19,6 @@ enum {
     MAX_EXTRAS = 32
 };
 
-static jf_status check_struct(const char *name, const void *given, size_t size) {
-    if (!given || *(const size_t *)given != size)
-        return fail(JF_ERROR_VALUE, "%s: needs a struct with its size set", name);
-    return JF_OK;
-}
-
 /* A caller that was built before the struct grew passes an earlier size. `copy` starts zeroed. */
 static jf_status copy_struct(const char *name, const void *given, size_t first_size, void *copy,
                              size_t size) {
@@ -48,7 +42,6 @@ jf_status jf_preprocess(const jf_template *source, char **text) {
     if (!text)
         return fail(JF_ERROR_VALUE, "preprocess: the destination is NULL");
     *text = NULL;
-    TRY(check_struct("preprocess", source, sizeof *source));
     return user_preprocess(source, text);
 }
 

@@ -20,13 +20,15 @@
 #include "runtime/watch.h"
 
 jf_status jf_stats(jf_statistics *statistics) {
-    if (!statistics || statistics->size < sizeof statistics->size)
-        return fail(JF_ERROR_VALUE, "stats: needs a jf_statistics with its size set");
+    /* A caller that was built with fewer fields gets those. */
+    if (!statistics || statistics->size < sizeof statistics->size ||
+        statistics->size > sizeof *statistics)
+        return check_struct("stats", statistics, sizeof *statistics);
     jf_statistics all = {.size = statistics->size, .launches = launch_count()};
     kernels_count(&all);
     memory_count(&all);
     devices_count(&all);
-    memcpy(statistics, &all, all.size < sizeof all ? all.size : sizeof all);
+    memcpy(statistics, &all, all.size);
     return JF_OK;
 }
 

@@ -23,6 +23,20 @@ jf_status fail_memory(void) {
     return fail(JF_ERROR_MEMORY, "out of memory");
 }
 
+jf_status check_struct(const char *name, const void *given, size_t size) {
+    if (!given)
+        return fail(JF_ERROR_VALUE, "%s: needs a struct, not NULL", name);
+    const size_t claimed = *(const size_t *)given;
+    if (claimed > size)
+        return fail(JF_ERROR_VALUE,
+                    "%s: the struct's `size` is %zu, not %zu: it is not set, or is from a "
+                    "jitfuse.h newer than this library, which is " JITFUSE_VERSION,
+                    name, claimed, size);
+    if (claimed < size)
+        return fail(JF_ERROR_VALUE, "%s: the struct's `size` is not set to its sizeof", name);
+    return JF_OK;
+}
+
 jf_status error_status(void) {
     return last_status;
 }

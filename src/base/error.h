@@ -13,6 +13,9 @@ jf_status fail(jf_status status, const char *format, ...) __attribute__((format(
 
 jf_status fail_memory(void);
 
+/* Whether a caller's struct, which starts with its size, has this `size`. `name` is the op's. */
+jf_status check_struct(const char *name, const void *given, size_t size);
+
 jf_status error_status(void);
 const char *error_message(void);
 

@@ -211,8 +211,7 @@ jf_status user_device_code_source(const char *key, const char *dialect, char **s
 /* ---- From an op to its key ---- */
 
 static jf_status check_op(const jf_code_op *op) {
-    if (!op || op->size < sizeof *op)
-        return fail(JF_ERROR_VALUE, "a jf_code_op must start with its size");
+    TRY(check_struct("code", op, sizeof *op));
     if (!op->cpu_src)
         return fail(JF_ERROR_VALUE, "code: there is no cpu_src");
     for (int k = 0; k < op->data_count; k++) {

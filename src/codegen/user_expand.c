@@ -100,8 +100,7 @@ jf_status user_expand(user_host *host, jfpp_request request, jfpp_result *result
 }
 
 static jf_status check_template(const jf_template *source) {
-    if (!source || source->size < sizeof *source)
-        return fail(JF_ERROR_VALUE, "a jf_template must start with its size");
+    TRY(check_struct("preprocess", source, sizeof *source));
     if (!source->text)
         return fail(JF_ERROR_VALUE, "the template has no text");
     if (source->definition_count < 0 || (source->definition_count && !source->definitions))

@@ -17,8 +17,7 @@ typedef struct signature {
 } signature;
 
 static jf_status check_op(const jf_elementwise_op *op) {
-    if (!op || op->size < sizeof *op)
-        return fail(JF_ERROR_VALUE, "a jf_elementwise_op must start with its size");
+    TRY(check_struct("elementwise", op, sizeof *op));
     if (!op->name || !*op->name)
         return fail(JF_ERROR_VALUE, "an elementwise op needs a name");
     if (!op->expression)

@@ -65,8 +65,8 @@ static const char *run_hook(void *host, const jfpp_call *call, const char **erro
         *error = "the hook was removed";
         return NULL;
     }
-    return hook(context, call->name, (int)call->argument_count, call->arguments, call->statement,
-                error);
+    return hook(call->name, (int)call->argument_count, call->arguments, call->statement, error,
+                context);
 }
 
 jf_status user_list_hooks(jfpp_hook **hooks, size_t *count) {

@@ -40,8 +40,7 @@ jf_status geometry_for(const char *name, const array_facts *x, int count, const 
                        const jf_window *window, bool tiles, geometry *made) {
     static const jf_window usual = {.size = sizeof usual};
     window = window ? window : &usual;
-    if (window->size != sizeof *window)
-        return fail(JF_ERROR_VALUE, "%s: needs a struct with its size set", name);
+    TRY(check_struct(name, window, sizeof *window));
     if (x->rank < 3 || x->rank > 1 + WINDOW_AXES)
         return fail(JF_ERROR_VALUE, "%s: needs a batch, channels and 1 to 3 spatial axes, not %s",
                     name, describe_facts(x).text);

@@ -140,9 +140,9 @@ static jf_status save(const char *path, const jf_weights *weights, arena *memory
 }
 
 jf_status jf_save_safetensors(const char *path, const jf_weights *weights) {
-    if (!path || !weights || weights->size < sizeof *weights)
-        return fail(JF_ERROR_VALUE,
-                    "save_safetensors: the path or the weights are NULL, or `size` is not set");
+    if (!path)
+        return fail(JF_ERROR_VALUE, "save_safetensors: the path is NULL");
+    TRY(check_struct("save_safetensors", weights, sizeof *weights));
     if ((weights->count && !weights->names) || weights->metadata_count < 0 ||
         (weights->metadata_count && (!weights->metadata_keys || !weights->metadata_values)))
         return fail(JF_ERROR_VALUE, "save_safetensors: the names or the metadata are not a list");

@@ -16,6 +16,9 @@
  *
  * Threads. Every function may be called from any thread, on any handle.
  *
+ * Structs. One that starts with `size` is zeroed, and then has that set to its sizeof. Later
+ * versions may add fields at its end, and values to any enum: see docs/compatibility.md.
+ *
  * Names, broadcasting and promotion follow the Python array API standard and NumPy 2. */
 #ifndef JITFUSE_H
 #define JITFUSE_H
@@ -188,7 +191,7 @@ JF_API bool jf_can_cast(jf_dtype from, jf_dtype to);
 JF_API jf_status jf_broadcast_shapes(int other_ndim, const int64_t *other, int *ndim,
                                      int64_t *shape);
 
-/* ---- Elementwise functions. ops/elementwise.ini defines them. ---- */
+/* ---- Elementwise functions. docs/accuracy.md has their errors. ---- */
 
 JF_API jf_var jf_add(jf_var a, jf_var b);
 JF_API jf_var jf_subtract(jf_var a, jf_var b);
@@ -290,8 +293,7 @@ typedef enum jf_subscript_kind {
     JF_SUBSCRIPT_SLICE = 1,    /* x[start:stop:step] */
     JF_SUBSCRIPT_NEW_AXIS = 2, /* x[None] */
     JF_SUBSCRIPT_ELLIPSIS = 3, /* x[...] */
-    JF_SUBSCRIPT_ARRAY =
-        4, /* x[array], of integers or bools; checked at the call if `start` is not 0 */
+    JF_SUBSCRIPT_ARRAY = 4,    /* x[array], of integers or bools */
 } jf_subscript_kind;
 
 typedef struct jf_subscript {
@@ -302,7 +304,8 @@ typedef struct jf_subscript {
 
 /* NumPy's indexing. An index for every axis and nothing else gives, as there, a copy of the element
  * and not a view; add an ellipsis for a view. With an array among the subscripts the result is a
- * copy. An integer array is checked when the result is evaluated, and a mask is evaluated here. */
+ * copy. An integer array is checked when the result is evaluated, or here if its subscript's
+ * `start` is not 0. A mask is evaluated here. */
 JF_API jf_var jf_index(jf_var x, int count, const jf_subscript *subscripts);
 
 /* The elements that `indices` picks along an axis, whose place its own axes take. */
@@ -391,7 +394,8 @@ JF_API jf_var jf_argmax(jf_var x, int count, const int64_t *axes, bool keepdims)
 
 JF_API jf_var jf_count_nonzero(jf_var x, int count, const int64_t *axes, bool keepdims);
 
-/* The squared distances from the mean, summed and divided by their count less `correction`. */
+/* The squared distances from the mean, summed and divided by their count less `correction`, and the
+ * square root of that. The first is the standard's `var`. */
 JF_API jf_var jf_variance(jf_var x, int count, const int64_t *axes, bool keepdims,
                           double correction);
 JF_API jf_var jf_std(jf_var x, int count, const int64_t *axes, bool keepdims, double correction);
@@ -465,7 +469,7 @@ JF_API jf_var jf_conv(jf_var x, jf_var weights, jf_var bias, int64_t groups,
 JF_API jf_var jf_max_pool(jf_var x, int ndim, const int64_t *shape, const jf_window *window);
 JF_API jf_var jf_average_pool(jf_var x, int ndim, const int64_t *shape, const jf_window *window);
 
-/* ---- Random numbers ----
+/* ---- Random numbers. docs/random.md is their manual. ----
  *
  * An element is a function of the key and of its row-major position alone, so it fuses, and is the
  * same on any tier and thread count. Count `draw` up for each new array. Not for cryptography. */
@@ -494,8 +498,7 @@ JF_API jf_var jf_load(const char *path, bool mapped);
 /* Computes `x` and writes it as a .npy file. After a failure an earlier file is as it was. */
 JF_API jf_status jf_save(const char *path, jf_var x);
 
-/* The named arrays of a safetensors file, and its metadata. All text is UTF-8. To save one, zero it
- * and set `size` to its sizeof. */
+/* The named arrays of a safetensors file, and its metadata. All text is UTF-8. */
 typedef struct jf_weights {
     size_t size;
     int count;
@@ -526,8 +529,8 @@ JF_API jf_status jf_to_dlpack(jf_var x, bool copy, struct DLManagedTensorVersion
 
 /* ---- Templates and users' own ops. docs/custom-ops.md is their manual. ----
  *
- * A struct that starts with `size` is zeroed, and then has that set to its sizeof. Nothing in it is
- * kept after the call. Faults in a template, and the C compiler's errors, arise at the call. */
+ * Nothing in a struct is kept after the call. Faults in a template, and the C compiler's errors,
+ * arise at the call. */
 
 #define JF_MAX_OP_INPUTS 16   /* of jf_elementwise */
 #define JF_MAX_CODE_ARRAYS 32 /* inputs of jf_code, and outputs */
@@ -553,9 +556,8 @@ JF_API void jf_free_text(char *text);
 /* Serves `@word.name(arguments) statement`. It returns a template to expand in their place, or NULL
  * to fail, and may then set `*error`. Both strings are copied before the thread's next hook runs.
  */
-typedef const char *jf_hook(void *context, const char *name, int argument_count,
-                            const char *const *arguments, const char *statement,
-                            const char **error);
+typedef const char *jf_hook(const char *name, int argument_count, const char *const *arguments,
+                            const char *statement, const char **error, void *context);
 
 /* Registers a hook for every later expansion. A NULL hook removes the word's. */
 JF_API jf_status jf_set_hook(const char *word, jf_hook *hook, void *context);
@@ -609,8 +611,8 @@ typedef struct jf_code_op {
      * 0. Only the texts for the inputs' device are read, and they must be there. */
     const char *gpu_src, *gpu_header;
     const char *const *gpu_grad_src;
+    int block;    /* threads in a block: a multiple of 32 up to 256, or 0 for 256 */
     int64_t grid; /* blocks; 0 for a thread to each element of the first output */
-    int block;    /* threads in each: a multiple of 32 up to 256, or 0 for 256 */
 } jf_code_op;
 
 /* A kernel with its own loops, over dense arrays. Its outputs start as zeros. It fills `results`
@@ -712,7 +714,7 @@ JF_API jf_var jf_cross_entropy(jf_var logits, jf_var target, jf_var weight, int6
 
 /* ---- Optimisers ---- */
 
-/* One step of training. Zero it, and set `size` to its sizeof. */
+/* One step of training. */
 typedef struct jf_update {
     size_t size;
     int count;
@@ -902,11 +904,12 @@ JF_API void jf_set_log_callback(void (*log)(const char *line, void *context), vo
  * stopped. */
 JF_API void jf_set_interrupt_callback(bool (*interrupted)(void *context), void *context);
 
-/* Settings, as text. The name is the environment variable's, without JITFUSE_ and in lower case:
- * jf_set_option("threads", "4"). A NULL value restores the default. */
+/* Settings, as text; docs/settings.md lists them. The name is the environment variable's, without
+ * JITFUSE_ and in lower case: jf_set_option("threads", "4"). A NULL value restores the default. */
 JF_API jf_status jf_set_option(const char *name, const char *value);
 JF_API jf_status jf_get_option(const char *name, char *value, size_t size);
 
+/* The library's version, as "major.minor.patch". */
 JF_API const char *jf_version(void);
 
 #ifdef __cplusplus

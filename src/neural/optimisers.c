@@ -258,8 +258,7 @@ static jf_status check_distinct(const writes *plan, arena *memory) {
 
 static jf_status check_lists(const method *m) {
     const jf_update *u = m->update;
-    if (!u || u->size < sizeof *u)
-        return fail(JF_ERROR_VALUE, "step: the update is NULL, or its `size` is not set");
+    TRY(check_struct("step", u, sizeof *u));
     bool listed = u->count >= 0 && u->count <= INT32_MAX / 8 &&
                   (!u->count || (u->parameters && u->gradients)) && u->result_count >= 0 &&
                   u->result_count <= INT32_MAX / 8 && (!u->result_count || u->results);

@@ -108,9 +108,8 @@ static jf_var plans(const char *directory) {
     return first_failure == JF_OK ? jf_add(state, called) : JF_ABSENT;
 }
 
-static const char *double_it(void *context, const char *name, int count,
-                             const char *const *arguments, const char *statement,
-                             const char **error) {
+static const char *double_it(const char *name, int count, const char *const *arguments,
+                             const char *statement, const char **error, void *context) {
     (void)context, (void)name, (void)count, (void)arguments, (void)statement, (void)error;
     return "@out() = 2 * @in0();";
 }

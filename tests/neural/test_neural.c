@@ -128,7 +128,7 @@ static void bad_arguments_change_nothing(void) {
     jf_update update = {sizeof update, 1, &x, &x, jf_real(1), 0, 1, &bad};
     check_failed(jf_sgd(&update, NULL, 0, false), "cannot give");
     update.result_count = 0;
-    check_failed(jf_sgd(NULL, NULL, 0, false), "sgd: the update is NULL");
+    check_failed(jf_sgd(NULL, NULL, 0, false), "sgd: needs a struct, not NULL");
     check_failed(jf_sgd(&update, NULL, 0.9, false), "not a list");
     check_failed(jf_adagrad(&update, &x, 0), "adagrad: an array is listed twice");
     check_failed(jf_adagrad(&update, (jf_var[]){REALS(0)}, 0), "state 0 is float64 (1,)");

@@ -53,8 +53,8 @@ static void ops_read_as_c(void) {
     FAILS("@expand_op(sqrt,int,a,int)", "sqrt is not defined for int32");
 }
 
-static const char *serve(void *context, const char *name, int count, const char *const *arguments,
-                         const char *statement, const char **error) {
+static const char *serve(const char *name, int count, const char *const *arguments,
+                         const char *statement, const char **error, void *context) {
     static _Thread_local char answer[2048];
     if (strcmp(name, "fail") == 0) {
         *error = "not today";
