@@ -97,7 +97,8 @@ static void zero_cotangents_absorb(void) {
 static void refusals(void) {
     jf_var x = jf_ones(JF_FLOAT32, JF_LIST(1, 1, 5));
     jf_window window = {0};
-    CHECK_REFUSED(jf_conv(x, x, JF_ABSENT, 1, &window), JF_ERROR_VALUE, "conv: the struct's `size`");
+    CHECK_REFUSED(jf_conv(x, x, JF_ABSENT, 1, &window), JF_ERROR_VALUE,
+                  "conv: the struct's `size`");
     window = (jf_window){.size = sizeof window, .stride = {-1}};
     CHECK_REFUSED(jf_conv(x, x, JF_ABSENT, 1, &window), JF_ERROR_VALUE,
                   "stride cannot be negative");

@@ -1,4 +1,4 @@
-"""Lists what is public, a fact to a line, so that an addition is a new line and changes no other."""
+"""Lists what is public, a fact to a line, so that an addition changes no other line."""
 
 import inspect
 import re
@@ -151,7 +151,7 @@ def settings():
     row = r"^\| `(JITFUSE_\w+)` \| `(\w+)` \| .* \| (.*) \| (.*) \|$"
     for variable, option, values, default in re.findall(row, text, re.MULTILINE):
         yield f"{variable} is the option {option}"
-        words = [each for each in re.split(r",? or |, ", values) if " " not in each]
+        words = [each for each in re.split(r"(?<!name),? or |, ", values) if " " not in each]
         yield from (f"{variable} takes {word}" for word in words if word.islower())
         if " " not in default:
             yield f"{variable} is by default {default}"

@@ -1,4 +1,4 @@
-"""What jitfuse should give: NumPy's results, but for the departures that docs/python.md lists."""
+"""What jitfuse should give: NumPy's results, but for the departures that docs/numpy.md lists."""
 
 import inspect
 import math

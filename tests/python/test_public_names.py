@@ -100,7 +100,9 @@ def test_released_sizes_are_taken_and_others_refused(name, layouts):
 
 # Of (jf.asarray([1, 2], jf.int16), jf.bfloat16, jf.random.default_rng(7) after one draw).
 PICKLE = """
-@PICKLE@
+gASVogAAAAAAAACMDmppdGZ1c2UuX2FycmF5lIwJX3VucGlja2xllJOUKEMEAQACAJSMD2ppdGZ1c2UuX2R0eXBlc5SMB3Jl
+c29sdmWUk5SMBWludDE2lIWUUpRLAoWUiXSUUpRoBowIYmZsb2F0MTaUhZRSlIwOaml0ZnVzZS5yYW5kb22UjAlHZW5lcmF0
+b3KUk5RLB4WUUpR9lIwGX2RyYXdzlEsBc2KHlC4=
 """
 
 
