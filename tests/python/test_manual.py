@@ -20,6 +20,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
         ("gradients.md", 1),
         ("diagnosis.md", 3),
         ("devices.md", 1),
+        ("streaming.md", 1),
     ],
 )
 def test_the_examples(tier, page, checks):
