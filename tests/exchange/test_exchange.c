@@ -49,7 +49,7 @@ static void test_refused_tensors(void) {
     DLTensor *inner = &tensor.dl_tensor;
     deletions = 0;
     CHECK_SPOILED(tensor.version.major = 2, JF_ERROR_VALUE, "DLPack 2.9");
-    CHECK_SPOILED(inner->device.device_type = 2, JF_ERROR_VALUE, "device of type 2");
+    CHECK_SPOILED(inner->device.device_type = 7, JF_ERROR_VALUE, "device of type 7");
     CHECK_SPOILED(inner->dtype.lanes = 4, JF_ERROR_TYPE, "4 lanes");
     CHECK_SPOILED(inner->dtype.bits = 4, JF_ERROR_TYPE, "code 0 with 4 bits");
     CHECK_SPOILED(inner->ndim = 65, JF_ERROR_VALUE, "from_dlpack: an array has");

@@ -90,7 +90,7 @@ static bool has_library_by_default(jf_dtype dtype) {
     const matrix dense = {NULL, side * item, item};
     const library *chosen;
     set_option("matmul", NULL);
-    CHECK(library_for(&(product){dtype, side, side, side, dense, dense, NULL, 0}, &chosen) ==
+    CHECK(library_for(&(product){dtype, side, side, side, dense, dense, NULL, 0, false}, &chosen) ==
           JF_OK);
     return chosen;
 }
