@@ -72,15 +72,43 @@ def test_no_device():
     assert seen == "RuntimeError: opencl: no installed OpenCL driver has a device"
 
 
-def test_a_device_that_lacks_doubles_and_fills_up(tmp_path):
+@pytest.fixture
+def poor_device(tmp_path):
     (tmp_path / "poor.c").write_text(POOR_DEVICE)
     run("cc", "-shared", "-fPIC", "poor.c", "-o", "poor.so", "-l:libOpenCL.so.1", cwd=tmp_path)
+    return tmp_path / "poor.so"
+
+
+def test_float32_statistics_need_no_doubles(poor_device):
+    program = """
+        import numpy as np
+        host = np.random.default_rng(0).standard_normal((40, 7), np.float32)
+        host[:20] *= 1e-38
+        def outcome(formula):
+            try:
+                there, here = (formula(jf.asarray(host, device=d)) for d in ("opencl", "cpu"))
+                return np.asarray(there).tobytes() == np.asarray(here).tobytes()
+            except RuntimeError as error:
+                return str(error).split(", ")[-1]
+        report([outcome(formula) for formula in (
+            lambda x: jf.mean(x, axis=1),
+            lambda x: jf.std(x, axis=1, correction=1),
+            lambda x: jf.var(x, axis=1, correction=0.1),
+            lambda x: (x.astype("f8") / 3 / 7).astype("f4"),
+            lambda x: (x.astype("f8") / 3).astype("f2"),
+        )])
+    """
+    refusal = "so it cannot compute in float64"
+    assert run_python(program, LD_PRELOAD=poor_device) == [True] * 2 + [refusal] * 3
+
+
+def test_a_device_that_lacks_doubles_and_fills_up(poor_device):
     program = """
         sizes = [(3, "float64"), (3, "complex128"), (600 << 10,), (900 << 10,), (2 << 20,), (3,)]
         report([attempt(*size) for size in sizes])
     """
     real, both, first, after_a_trim, too_large, last = run_python(
-        ATTEMPT, program, LD_PRELOAD=tmp_path / "poor.so"
+        ATTEMPT, program, LD_PRELOAD=poor_device
     )
     for message, dtype in [(real, "float64"), (both, "complex128")]:
         assert message.startswith("RuntimeError: opencl: ")

@@ -114,14 +114,6 @@ static jf_status launch_passes(device_id device, const work *all) {
     return status;
 }
 
-static jf_status check_dtypes(device_id device, const group *g) {
-    for (const stage *nest = g->stages; nest < g->stages + g->stage_count; nest++)
-        for (int k = 0; k < nest->code.count; k++)
-            if (nest->code.instructions[k].dtype == JF_FLOAT64)
-                return device_check_dtype(device, JF_FLOAT64);
-    return JF_OK;
-}
-
 static bool is_tried(const work *all) {
     const stage *nest = all->g->stages;
     return all->has_structs && !all->forced && !all->first->next && settings_tuning() &&
@@ -146,10 +138,11 @@ static jf_status launch_tried(device_id device, work *all, char *const *data) {
 }
 
 jf_status fused_launch(device_id device, const group *g, char *const *data) {
-    TRY(check_dtypes(device, g));
     arena memory = {0};
+    jf_status status = narrow_for(device, &memory, &g);
     work all = new_work(&memory, g);
-    jf_status status = passes_make(&all, data);
+    if (status == JF_OK)
+        status = passes_make(&all, data);
     if (status == JF_OK)
         status = is_tried(&all) ? launch_tried(device, &all, data) : launch_passes(device, &all);
     arena_free(&memory);
@@ -172,10 +165,11 @@ jf_status fused_keys(arena *memory, const group *g, const char ***keys) {
 }
 
 jf_status fused_prepare(device_id device, const group *g) {
-    TRY(check_dtypes(device, g));
     arena memory = {0};
     const char **keys;
-    jf_status status = fused_keys(&memory, g, &keys);
+    jf_status status = narrow_for(device, &memory, &g);
+    if (status == JF_OK)
+        status = fused_keys(&memory, g, &keys);
     for (; status == JF_OK && *keys; keys++)
         status = device_prepare(device, *keys);
     arena_free(&memory);

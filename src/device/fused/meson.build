@@ -1,1 +1,1 @@
-core_sources += files('key.c', 'launch.c', 'loops.c', 'passes.c', 'scatter.c', 'structs.c', 'teams.c', 'trials.c')
+core_sources += files('key.c', 'launch.c', 'loops.c', 'narrow.c', 'passes.c', 'scatter.c', 'structs.c', 'teams.c', 'trials.c')

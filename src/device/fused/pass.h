@@ -4,6 +4,7 @@
  * all the stages; otherwise each stage is one, with more to merge a reduction's parts or to
  * scatter.
  *
+ *   narrow.c    does without float64 where a device lacks it, if that changes no bit
  *   passes.c    cuts a group into passes
  *   loops.c     orders a stage's axes, and picks its template and how it moves memory
  *   scatter.c   makes a scatter's passes
@@ -12,7 +13,7 @@
  *   key.c       writes a pass's key, and expands ops/gpu/fused/ from one
  *   launch.c    packs its words and launches it
  *
- * No choice changes a bit, and none depends on the device, but for the outcome of a trial. */
+ * No choice changes a bit, and none depends on the device, but for narrowing and trials. */
 #ifndef JF_DEVICE_FUSED_PASS_H
 #define JF_DEVICE_FUSED_PASS_H
 
@@ -131,6 +132,9 @@ typedef struct work {
     work_array *arrays;
     pass *first, **end;
 } work;
+
+/* May put a copy in place of the group. Fails if it needs float64 and the device has none. */
+jf_status narrow_for(device_id device, arena *memory, const group **g);
 
 /* Fills in what follows `forced`. `data` may be NULL. */
 jf_status passes_make(work *all, char *const *data);
