@@ -66,6 +66,7 @@ def long_sum(x):
 
 @case(100, 100)
 @case(300, 300)
+@case(2500, 2500)
 def scatter(x, places):
     indexes = jf.astype(places, jf.int32)
     return jf.grad(lambda table: jf.sum(jf.take(table, indexes) * x))(x[:9])

@@ -161,4 +161,5 @@ CASES = {
     "stage by stage": Case(normalised, [(2, 17_000)], ("gpu fused map\n",)),
     "runs": Case(pooled_rows, [(300, 9)], ("runs",)),
     "segments": Case(scattered("i0 * i0 % 301 - 20", 270), [(5000,)], ("segments",)),
+    "crowded segments": Case(scattered("i0 * i0 % 11 - 1", 8), [(7000,)], ("segments",), "float64"),
 }

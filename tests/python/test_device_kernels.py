@@ -50,6 +50,18 @@ def test_any_byte_but_zero_is_true(device):
     assert_same(jf.sum(jf.asarray(flags.view(bool))), np.count_nonzero(flags))
 
 
+@pytest.mark.parametrize("combiner", sampled(["add", "minimum", "multiply"], ["add"]))
+def test_a_target_takes_its_values_in_order_however_many(device, combiner):
+    host = 1 + random_values(np.random.default_rng(0), (9000,), "float64") / 1000
+    for each in (255, 256, 257, 511, 512, 1024, 1300, 9000):
+        index = [f"(i0 * 7 % 9000 + 1) / {each}"]
+        got, want = (
+            jf.reindex_reduce(jf.asarray(host, device=where), combiner, (30,), index)
+            for where in (device, "cpu")
+        )
+        assert_same(got, want, each)
+
+
 EXTENTS = [1, 2, 3, 4, 7, 8, 12, 16, 17, 32, 64, 100, 255, 256, 257, 1000, 4096, 4100, 70_000]
 
 

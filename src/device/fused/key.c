@@ -21,6 +21,7 @@
 enum {
     LINE_ROOM = 192,
     ACCESS_LINE_ROOM = 48,
+    SEGMENT_LOADS = 4, /* that each thread fetches at a time for a crowded target */
 };
 
 static const char first_line[] = "gpu fused";
@@ -54,6 +55,8 @@ static char *put_kernel(char *at, const pass *p) {
         words += loop_word_count(p, run);
         if (run->kind == LOOP_REDUCE)
             board_lanes = (int)greater(board_lanes, run->width);
+        if (run->kind == LOOP_SEGMENTS)
+            board_lanes = SEGMENT_LOADS;
     }
     at = stpcpy(at, first_line);
     for (int s = 0; s < p->loop_count; s++)
