@@ -130,16 +130,22 @@ void staging_close(open_device *device) {
 }
 
 jf_status device_upload(device_id device, char *to, const void *from, size_t bytes) {
+    if (thread_recorder)
+        return thread_recorder->upload(thread_recorder, to, from, bytes);
     open_device *locked = device_lock(device);
     return locked ? device_unlock(locked, staging_upload(locked, to, from, bytes)) : error_status();
 }
 
 jf_status device_download(device_id device, void *to, const char *from, size_t bytes) {
+    if (thread_recorder)
+        return thread_recorder->download(thread_recorder, to, from, bytes);
     open_device *locked = device_lock(device);
     return locked ? device_unlock(locked, download(locked, to, from, bytes)) : error_status();
 }
 
 jf_status device_copy(device_id device, char *to, const char *from, size_t bytes) {
+    if (thread_recorder)
+        return thread_recorder->copy(thread_recorder, to, from, bytes);
     open_device *locked = device_lock(device);
     if (!locked)
         return error_status();
@@ -148,6 +154,8 @@ jf_status device_copy(device_id device, char *to, const char *from, size_t bytes
 }
 
 jf_status device_zero(device_id device, char *to, size_t bytes) {
+    if (thread_recorder)
+        return thread_recorder->zero(thread_recorder, to, bytes);
     open_device *locked = device_lock(device);
     if (!locked)
         return error_status();

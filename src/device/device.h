@@ -107,6 +107,23 @@ device_timer *device_start_timer(device_id device);
  * after a failure. Frees the timer, and accepts NULL. */
 int64_t device_stop_timer(device_id device, device_timer *timer);
 
+/* ---- Work that is written down, and not done ---- */
+
+/* While a thread has one, it takes that thread's calls of the same names, and no device is opened.
+ * Every dtype passes device_check_dtype, and nothing is timed. */
+typedef struct device_recorder device_recorder;
+struct device_recorder {
+    char *(*take)(device_recorder *self, size_t bytes);
+    void (*give)(device_recorder *self, const char *data);
+    jf_status (*upload)(device_recorder *self, const char *to, const void *from, size_t bytes);
+    jf_status (*download)(device_recorder *self, void *to, const char *from, size_t bytes);
+    jf_status (*copy)(device_recorder *self, const char *to, const char *from, size_t bytes);
+    jf_status (*zero)(device_recorder *self, const char *to, size_t bytes);
+    jf_status (*launch)(device_recorder *self, const char *key, const device_call *call);
+};
+
+extern _Thread_local device_recorder *thread_recorder;
+
 /* ---- All open devices ---- */
 
 void devices_trim(void);

@@ -255,6 +255,8 @@ static jf_status launch_key(open_device *device, const char *key, const device_c
 }
 
 jf_status device_launch(device_id device, const char *key, const device_call *call) {
+    if (thread_recorder)
+        return thread_recorder->launch(thread_recorder, key, call);
     open_device *locked = device_lock(device);
     return locked ? device_unlock(locked, launch_key(locked, key, call)) : error_status();
 }

@@ -232,6 +232,8 @@ void pools_count(jf_statistics *statistics) {
 }
 
 char *device_take(device_id device, size_t bytes) {
+    if (thread_recorder)
+        return thread_recorder->take(thread_recorder, bytes);
     char *data = NULL;
     open_device *locked = device_lock(device);
     if (locked)
@@ -240,6 +242,10 @@ char *device_take(device_id device, size_t bytes) {
 }
 
 void device_give(device_id device, char *data) {
+    if (thread_recorder) {
+        thread_recorder->give(thread_recorder, data);
+        return;
+    }
     open_device *locked = data ? device_lock_if_open(device) : NULL;
     if (locked) {
         pool_give(locked, data);

@@ -103,12 +103,16 @@ static open_device *find_or_open(device_id id) {
     return devices[id];
 }
 
+_Thread_local device_recorder *thread_recorder;
+
 const device_facts *device_open(device_id device) {
     open_device *found = find_or_open(device);
     return found ? &found->facts : NULL;
 }
 
 jf_status device_check_dtype(device_id device, jf_dtype dtype) {
+    if (thread_recorder)
+        return JF_OK;
     const device_facts *facts = device_open(device);
     if (!facts)
         return error_status();

@@ -117,7 +117,7 @@ static jf_status launch_passes(device_id device, const work *all) {
 static bool is_tried(const work *all) {
     const stage *nest = all->g->stages;
     return all->has_structs && !all->forced && !all->first->next && settings_tuning() &&
-           shape_size(nest->rank, nest->extents) >= FEWEST_TRIED;
+           !thread_recorder && shape_size(nest->rank, nest->extents) >= FEWEST_TRIED;
 }
 
 static jf_status launch_tried(device_id device, work *all, char *const *data) {
