@@ -53,6 +53,7 @@ from ._dtypes import (
 from ._dtypes import bool_ as bool
 from ._elementwise import *  # noqa: F403
 from ._everyday import *  # noqa: F403
+from ._export import export
 from ._files import *  # noqa: F403
 from ._gradients import *  # noqa: F403
 from ._indexing import *  # noqa: F403
@@ -93,6 +94,7 @@ __all__ = [
     "e",
     "elementwise",
     "eval",
+    "export",
     "float16",
     "float32",
     "float64",
@@ -139,7 +141,7 @@ __all__ += _sorting.__all__
 __all__ += _spellings.__all__
 
 _devices.make_follow(
-    _sys.modules[__name__], set(__all__) - {"eval", "explain", "stream", "use_device"}
+    _sys.modules[__name__], set(__all__) - {"eval", "explain", "export", "stream", "use_device"}
 )
 _devices.make_follow(nn, nn.__all__)
 _devices.make_follow(random.Generator, [name for name in vars(random.Generator) if name[0] != "_"])

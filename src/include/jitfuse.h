@@ -845,6 +845,30 @@ JF_API bool jf_writes_input(const jf_plan *plan, int input);
 /* No run may be under way. A plan that is still being recorded is its own thread's to free. */
 JF_API void jf_free_plan(jf_plan *plan);
 
+/* What an input of a plan becomes in exported source. Each field may be NULL. */
+typedef struct jf_export_input {
+    /* Its parameter's. Keys of one name are one parameter, and take its draws in turn. */
+    const char *name;
+
+    /* Either of these fixes it, so that it is no parameter. A value is what jf_run would take. A
+     * formula is for a float: a C expression in which $k is the earlier float input k. */
+    const void *value;
+    const char *formula;
+} jf_export_input;
+
+typedef struct jf_export_options {
+    size_t size;
+    const char *device;              /* "cpu", which NULL means too, or "cuda" */
+    const jf_export_input *inputs;   /* one for each, or NULL */
+    const char *const *result_names; /* likewise */
+} jf_export_options;
+
+/* Writes `name`.h, and `name`.c or `name`.cu, in a directory that exists. They define
+ * `void name(inputs..., results...)`, which needs no jitfuse. Captured arrays become constants, or
+ * state if the plan writes them, with the values that they have now. `options` may be NULL. */
+JF_API jf_status jf_export(jf_plan *plan, const char *name, const char *directory,
+                           const jf_export_options *options);
+
 /* ---- Diagnosis ---- */
 
 typedef enum jf_format {
