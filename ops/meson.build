@@ -91,6 +91,10 @@ subdir('convolution')
 subdir('order')
 subdir('products')
 
+# Builds that only hunt for faults take the level that compiles in about half the time.
+checking = get_option('b_sanitize').contains('address') or get_option('fuzz')
+primitive_optimization = 'optimization=' + (checking ? '1' : '2')
+
 primitive_libraries = []
 foreach isa : range(isa_args.length())
   target = [jfpp_program, x86 ? '1' : '0', isa.to_string()]
@@ -117,7 +121,7 @@ foreach isa : range(isa_args.length())
       '-Wno-unused-parameter', '-Wno-missing-field-initializers',
     ] + cc.get_supported_arguments('-Wno-tautological-compare', '-Wno-psabi'),
     include_directories: [public_include, src_include, ops_include],
-    override_options: ['optimization=2', 'debug=false', 'c_std=gnu11'],
+    override_options: [primitive_optimization, 'debug=false', 'c_std=gnu11'],
     gnu_symbol_visibility: 'hidden',
     pic: true,
   )

@@ -7,6 +7,15 @@
 
 static int checks_failed, tests_passed, tests_failed;
 
+/* The static analyser would follow both outcomes of every check, and spend its budget of steps on
+ * their combinations within the first few tests. This way it reaches each test. */
+#ifdef __clang_analyzer__
+void check_that(int holds, const char *file, int line, const char *what);
+void check_text(int holds, const char *file, int line, const char *got, const char *want);
+void check_equal(const char *file, int line, const char *got, const char *want);
+void check_contains(const char *file, int line, const char *got, const char *want);
+void run_test(void (*test)(void), const char *name);
+#else
 static inline void check_that(int holds, const char *file, int line, const char *what) {
     if (!holds) {
         fprintf(stderr, "%s:%d: failed: %s\n", file, line, what);
@@ -39,6 +48,7 @@ static inline void run_test(void (*test)(void), const char *name) {
         fprintf(stderr, "FAILED %s\n", name);
     }
 }
+#endif
 
 static inline int finish(void) {
     printf("%d passed, %d failed\n", tests_passed, tests_failed);

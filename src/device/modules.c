@@ -150,7 +150,7 @@ static jf_status compile(order *job, const disk_address *address, disk_write **w
 }
 
 static jf_status build_module(open_device *device, module *wanted) {
-    disk_address address;
+    disk_address address = {0};
     TRY(device_address(device, wanted->key, &address));
     order job = {.device = device, .wanted = wanted};
     disk_write *writes = NULL;
