@@ -185,6 +185,16 @@ def repeat(call: Call, seconds: float) -> float:
     return statistics.median(times)
 
 
+def time_turn(call: Call, seconds: float, pause: float) -> list[float]:
+    """The times of `seconds` of calls, after a pause for others' threads and an untimed call."""
+    time.sleep(pause)
+    call()
+    times: list[float] = []
+    while sum(times) < seconds:
+        times.append(timed(call))
+    return times
+
+
 def error(workload: Workload, arrays: Arrays, outputs: Any) -> float:
     wide = [a.astype(np.float64) if a.dtype.kind == "f" else a for a in arrays]
     worst = 0.0

@@ -19,7 +19,6 @@ import math
 import multiprocessing
 import statistics
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.connection import Connection
@@ -28,6 +27,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from compare import time_turn
 
 Host = NDArray[Any]
 Call = Callable[[], Sequence[Any]]
@@ -255,17 +256,6 @@ LIBRARIES: dict[str, tuple[str, Callable[[Layer | None], Call]]] = {
 }
 
 
-def time_turn(call: Call, seconds: float) -> list[float]:
-    time.sleep(SETTLING_SECONDS)
-    call()
-    times: list[float] = []
-    while sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return times
-
-
 def serve(library: str, pipe: Connection, seconds: float) -> None:
     """For each case, sends its first results and then the times of each turn."""
     libc = ctypes.CDLL(None)
@@ -276,7 +266,7 @@ def serve(library: str, pipe: Connection, seconds: float) -> None:
         pipe.send([np.array(x.detach().numpy() if hasattr(x, "detach") else x) for x in call()])
         for _ in range(ROUNDS):
             pipe.recv()
-            pipe.send(time_turn(call, seconds / ROUNDS))
+            pipe.send(time_turn(call, seconds / ROUNDS, SETTLING_SECONDS))
 
 
 def distance(layer: Layer | None, ours: list[Host], theirs: list[Host]) -> float:

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jitfuse as jf
+from compare import time_turn
 from custom_ops import Call, Host, evaluated, row, start_run
 
 ROUNDS = 3
@@ -90,17 +90,6 @@ def operand(shape: tuple[int, ...], dtype: str, transposed: bool) -> tuple[Host,
     return (host.mT, array.mT) if transposed else (host, array)
 
 
-def time_turn(call: Call, seconds: float) -> list[float]:
-    time.sleep(SETTLING_SECONDS)
-    call()
-    times: list[float] = []
-    while sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return times
-
-
 def run(case: Case, settings: Sequence[str], seconds: float) -> None:
     a, x = operand(case.a, case.dtype, "a" in case.transposed)
     b, y = operand(case.b, case.dtype, "b" in case.transposed)
@@ -117,10 +106,10 @@ def run(case: Case, settings: Sequence[str], seconds: float) -> None:
     reference: list[float] = []
     times: dict[str, list[float]] = {setting: [] for setting in settings}
     for _ in range(ROUNDS):
-        reference += time_turn(theirs, seconds / ROUNDS)
+        reference += time_turn(theirs, seconds / ROUNDS, SETTLING_SECONDS)
         for setting in settings:
             jf.set_option("matmul", setting)
-            times[setting] += time_turn(ours, seconds / ROUNDS)
+            times[setting] += time_turn(ours, seconds / ROUNDS, SETTLING_SECONDS)
     names = [
         "x".join(map(str, shape)) + "'" * (letter in case.transposed)
         for letter, shape in zip("ab", (case.a, case.b), strict=True)

@@ -5,16 +5,7 @@
 #include <stdlib.h>
 
 #include "exchange/dlpack.h"
-
-/* From Python's stable ABI. Declaring them here keeps its headers out of the build. */
-typedef struct PyObject PyObject;
-PyObject *PyCapsule_New(void *pointer, const char *name, void (*destructor)(PyObject *capsule));
-int PyCapsule_IsValid(PyObject *capsule, const char *name);
-void *PyCapsule_GetPointer(PyObject *capsule, const char *name);
-int PyCapsule_SetName(PyObject *capsule, const char *name);
-PyObject *PyErr_NoMemory(void);
-void PyErr_SetString(PyObject *type, const char *message);
-extern PyObject *PyExc_BufferError;
+#include "stable_abi.h"
 
 JF_API PyObject *jf_python_make_capsule(DLManagedTensorVersioned *managed, bool versioned);
 JF_API PyObject *jf_python_take_capsule(PyObject *capsule);

@@ -11,18 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-
-/* From Python's stable ABI, as in capsules.c. */
-typedef struct PyObject PyObject;
-int PyGILState_Ensure(void);
-void PyGILState_Release(int state);
-int PyErr_CheckSignals(void);
-void PyErr_Fetch(PyObject **type, PyObject **value, PyObject **traceback);
-void PyErr_Restore(PyObject *type, PyObject *value, PyObject *traceback);
-void PyErr_WriteUnraisable(PyObject *object);
-int Py_AddPendingCall(int (*function)(void *argument), void *argument);
-PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
-void Py_DecRef(PyObject *object);
+#include "stable_abi.h"
 
 JF_API bool jf_python_interrupted(void *unused);
 JF_API void jf_python_log(const char *line, void *logger);

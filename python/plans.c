@@ -6,48 +6,7 @@
 
 #include "api/boundary.h"
 #include "api/recording.h"
-
-/* From Python's stable ABI, as in capsules.c. */
-typedef struct PyObject PyObject;
-typedef struct Py_buffer {
-    void *buf;
-    PyObject *obj;
-    ssize_t len, itemsize;
-    int readonly, ndim;
-    char *format;
-    ssize_t *shape, *strides, *suboffsets;
-    void *internal;
-} Py_buffer;
-typedef struct PyMethodDef {
-    const char *name;
-    PyObject *(*function)(PyObject *self, PyObject *const *arguments, ssize_t count);
-    int flags;
-    const char *doc;
-} PyMethodDef;
-enum {
-    PYBUF_WRITABLE = 0x1,
-    PYBUF_FORMAT = 0x4,
-    PYBUF_C_CONTIGUOUS = 0x38,
-    METH_FASTCALL = 0x80,
-};
-extern PyObject PyFloat_Type;
-PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
-PyObject *PyObject_Type(PyObject *object);
-PyObject *PyObject_GetAttr(PyObject *object, PyObject *name);
-int PyObject_GetBuffer(PyObject *object, Py_buffer *view, int flags);
-void PyBuffer_Release(Py_buffer *view);
-PyObject *PyTuple_New(ssize_t size);
-ssize_t PyTuple_Size(PyObject *tuple);
-PyObject *PyTuple_GetItem(PyObject *tuple, ssize_t index);
-int PyTuple_SetItem(PyObject *tuple, ssize_t index, PyObject *item);
-PyObject *PyLong_FromUnsignedLong(unsigned long value);
-unsigned long PyLong_AsUnsignedLong(PyObject *number);
-double PyFloat_AsDouble(PyObject *number);
-void PyErr_Clear(void);
-PyObject *PyErr_NoMemory(void);
-void *PyEval_SaveThread(void);
-void PyEval_RestoreThread(void *thread);
-void Py_DecRef(PyObject *object);
+#include "stable_abi.h"
 
 JF_API PyObject *jf_python_make_call(PyObject *names);
 JF_API bool jf_python_can_replay(const jf_plan *plan, const jf_var *arrays);

@@ -332,7 +332,7 @@ static void interleave(lowering *state, draft *d, node *n) {
     d->sink_count--;
     for (int k = 0; k < n->input_count; k++) {
         int64_t room[4];
-        layout plane = plane_layout(n, k, room);
+        layout plane = plane_layout(n, n->input_count, k, room);
         d->sinks[d->sink_count++] = (sink){n,
                                            compose(state, d, d->identity, &plane),
                                            {request(state, d, n->inputs[k], d->identity)}};

@@ -1,3 +1,4 @@
+/* How each kind of node hands its cotangent on to its inputs. backward.h has the overview. */
 #include "base/error.h"
 #include "gradient/backward.h"
 #include "graph/planes.h"
@@ -99,10 +100,9 @@ static jf_status update_rule(entry *e) {
 }
 
 static jf_status stack_rule(entry *e) {
-    int64_t run = *node_words(e->node), count = e->made.input_count;
-    for (int k = 0; k < count; k++) {
-        const layout plane = {2, (int64_t[]){e->node->size / count / run, run},
-                              (int64_t[]){run * count, 1}, k * run};
+    for (int k = 0; k < e->made.input_count; k++) {
+        int64_t room[4];
+        const layout plane = plane_layout(e->node, e->made.input_count, k, room);
         if (e->inputs[k])
             TRY(add_whole(e->inputs[k], node_view(e->sum, &plane)));
     }

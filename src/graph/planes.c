@@ -22,11 +22,11 @@ node *node_stack(node *const *planes, int count, int64_t run) {
     return node_make(recipe, &(int64_t){count * planes[0]->size}, &run, NULL);
 }
 
-layout plane_layout(node *stack, int index, int64_t room[4]) {
+layout plane_layout(node *stack, int count, int index, int64_t room[4]) {
     int64_t run = *node_words(stack);
-    room[0] = stack->inputs[0]->size / run;
+    room[0] = stack->size / count / run;
     room[1] = run;
-    room[2] = run * stack->input_count;
+    room[2] = run * count;
     room[3] = 1;
     return (layout){2, room, room + 2, index * run};
 }

@@ -21,8 +21,9 @@ enum {
  * and in the shape of each, the last few axes hold `run` elements. */
 node *node_stack(node *const *planes, int count, int64_t run);
 
-/* Where plane `index` of a stack lies in it. `room` holds the layout's arrays. */
-layout plane_layout(node *stack, int index, int64_t room[4]);
+/* Where plane `index` of `count` lies in a stack, which may have been evaluated. `room` holds the
+ * layout's arrays. */
+layout plane_layout(node *stack, int count, int index, int64_t room[4]);
 
 /* Follows a read of `n` through `map` to a node beneath, if it lies within planes, and changes
  * `map` to match. `strides` is room for that. */
