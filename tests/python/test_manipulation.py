@@ -239,6 +239,7 @@ def test_long_repeats_by_counts(dtype):
     assert_same(jf.repeat(x.T, counts, axis=0), np.repeat(values.T, counts, 0))
 
 
+@pytest.mark.cpu
 def test_a_pending_repeat_does_not_see_later_writes():
     host = np.array([2, 1])
     x, counts = jf.asarray([1, 2]), jf.asarray([2, 1])

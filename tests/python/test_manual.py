@@ -8,6 +8,7 @@ import pytest
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(
     ("page", "checks"),
     [
