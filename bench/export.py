@@ -19,7 +19,7 @@ import numpy as np
 import jitfuse as jf
 from workloads import WORKLOADS
 
-FLAGS = "-O3 -march=native -fno-math-errno -fno-trapping-math"
+FLAGS = "-O3 -march=native"
 ROUNDS = 7
 ROUND_SECONDS = 0.002
 

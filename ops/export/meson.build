@@ -4,6 +4,7 @@ templates += files(
   'combine.jf',
   'cuda_action.jf',
   'cuda_entry.jf',
+  'cuda_find.jf',
   'cuda_opening.jf',
   'cuda_word.jf',
   'draws.jf',

@@ -80,10 +80,9 @@ jf_status jf_export(jf_plan *plan, const char *name, const char *directory,
                     const jf_export_options *options) {
     static const jf_export_options usual = {.size = sizeof usual};
     options = options ? options : &usual;
+    TRY(check_struct("export", options, sizeof *options));
     if (!plan || !plan->ready)
         return fail(JF_ERROR_VALUE, "export: the plan has not been prepared");
-    if (options->size < sizeof *options)
-        return fail(JF_ERROR_VALUE, "export: a jf_export_options must start with its size");
     if (!directory || !*directory)
         return fail(JF_ERROR_VALUE, "export: there is no directory");
     device_id device = ON_CPU;

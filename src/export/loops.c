@@ -21,8 +21,12 @@ enum {
     MOST_PACKED_BYTES = 256 << 10,
 
     /* Any other is read in tiles, whose lines stay in the cache until they are used up. */
-    CROSSED_ROWS = 256,
-    CROSSED_LANES = 64,
+    CROSSED_ROWS = 512,
+    CROSSED_LANES = 256,
+
+    /* A loop over structs may stay scalar, and then runs too little ahead to keep memory busy. So
+     * it asks for the lines of a later tile. */
+    STRUCT_LANES = 64,
 
     /* Of the largest temporary over a batch of slabs, with no halo and with one. */
     BATCH_BYTES = 8 << 10,
@@ -155,21 +159,59 @@ static void add_axis(const looping *l, nesting *n, int axis, bool inner) {
     add_loop(l, n, inner, n->counters[axis], first_of(l, n, axis), end_of(l, n, axis), 1);
 }
 
+static void put_access(const looping *l, const nesting *n, const char *record,
+                       const stage_access *access, uint64_t ignored_axes) {
+    const char *at = "";
+    for (int axis = 0; axis < n->nest->rank; axis++)
+        if (n->counters[axis] && !has_axis(ignored_axes, axis))
+            at = add_term(l->e, at, n->counters[axis], access->strides[axis]);
+    at = add_term(l->e, at, NULL, access->offset);
+    if (access->array != NO_ARRAY) {
+        put(l->e, record, "array", l->operands[access->array].name);
+        at = add_term(l->e, at, "slab", -l->operands[access->array].slab_size);
+    }
+    put(l->e, record, "at", *at ? at : "0");
+}
+
+/* Lists the first read of each large array of structs, at the start of a tile. */
+static int list_prefetches(const looping *l, nesting *n, const char *tile) {
+    const stage *nest = n->nest;
+    int count = 0;
+    n->counters[nest->lane_axis] = tile;
+    for (const stage_access *a = nest->accesses; a < nest->accesses + nest->access_count; a++) {
+        const int64_t stride = a->strides[nest->lane_axis];
+        const stage_access *first = nest->accesses;
+        while (first->array != a->array)
+            first++;
+        if (a != first || a->array == NO_ARRAY || a->writes || stride < 2 ||
+            stride > VECTOR_LANES ||
+            nest->extents[nest->lane_axis] * stride * a->item <= MOST_PACKED_BYTES)
+            continue;
+        const char *loop = text_of(l->e, "%souter%d_", n->record, n->loop_counts[0]);
+        const char *record = put_record(l->e, loop, "prefetch", count++);
+        put_access(l, n, record, a, 0);
+        put_number(l->e, record, "bytes", STRUCT_LANES * stride * a->item);
+    }
+    n->counters[nest->lane_axis] = NULL;
+    return count;
+}
+
 static void list_map_loops(const looping *l, nesting *n) {
     exporting *e = l->e;
     const int lanes = n->nest->lane_axis, crossed = n->nest->grain ? -1 : crossed_axis(n->nest);
     for (int axis = 0; axis < n->nest->rank; axis++)
         if (axis != lanes && axis != crossed)
             add_axis(l, n, axis, false);
-    if (crossed < 0) {
+    if (crossed < 0 && !list_prefetches(l, n, text_of(e, "tile%d", lanes))) {
         add_axis(l, n, lanes, false);
         return;
     }
-    const int axes[] = {crossed, lanes}, sides[] = {CROSSED_ROWS, CROSSED_LANES};
-    for (int k = 0; k < 2; k++)
+    const int axes[] = {crossed, lanes};
+    const int sides[] = {CROSSED_ROWS, crossed < 0 ? STRUCT_LANES : CROSSED_LANES};
+    for (int k = crossed < 0; k < 2; k++)
         add_loop(l, n, false, text_of(e, "tile%d", axes[k]), first_of(l, n, axes[k]),
                  end_of(l, n, axes[k]), sides[k]);
-    for (int k = 0; k < 2; k++) {
+    for (int k = crossed < 0; k < 2; k++) {
         n->counters[axes[k]] = text_of(e, "i%d", axes[k]);
         add_loop(l, n, false, n->counters[axes[k]], text_of(e, "tile%d", axes[k]),
                  text_of(e, "fewer(tile%d + %d, %s)", axes[k], sides[k], end_of(l, n, axes[k])), 1);
@@ -199,20 +241,6 @@ static int64_t list_reduction_loops(const looping *l, nesting *n, int64_t width)
             ? text_of(e, "fewer(%" PRId64 ", %s - start)", width, end_of(l, n, lanes))
             : text_of(e, "%" PRId64, width));
     return length;
-}
-
-static void put_access(const looping *l, const nesting *n, const char *record,
-                       const stage_access *access, uint64_t ignored_axes) {
-    const char *at = "";
-    for (int axis = 0; axis < n->nest->rank; axis++)
-        if (n->counters[axis] && !has_axis(ignored_axes, axis))
-            at = add_term(l->e, at, n->counters[axis], access->strides[axis]);
-    at = add_term(l->e, at, NULL, access->offset);
-    if (access->array != NO_ARRAY) {
-        put(l->e, record, "array", l->operands[access->array].name);
-        at = add_term(l->e, at, "slab", -l->operands[access->array].slab_size);
-    }
-    put(l->e, record, "at", *at ? at : "0");
 }
 
 static void put_scalar(const looping *l, const char *record, int stage_number, int scalar,

@@ -293,6 +293,7 @@ static void describe_region(exporting *e, const char *record, const region *r, i
     put_number(e, record, "is_half", dtype_is_half(r->form.dtype));
     put_number(e, record, "is_complex", dtype_is_complex(r->form.dtype));
     put_number(e, record, "on_card", is_on_card(e, r));
+    put_number(e, record, "is_string", is_string(r));
     put_number(e, record, "written", r->written);
     put_number(e, record, "used", r->used);
     put_number(e, record, "draws", r->draws);
@@ -355,7 +356,8 @@ void storage_write(exporting *e, FILE *to) {
             continue;
         const jf_dtype part = dtype_of_parts(r->form.dtype);
         const char *type = part == JF_BOOL ? "uint8_t" : c_type(e, part);
-        fprintf(to, "%s %s", is_on_card(e, r) ? "ON_CARD" : "STORED", r->written ? "" : "const ");
+        fprintf(to, "%s %s", is_on_card(e, r) && !is_string(r) ? "ON_CARD" : "STORED",
+                r->written ? "" : "const ");
         if (is_string(r)) {
             fprintf(to, "union { char bytes[%" PRId64 "]; %s values[%" PRId64 "]; } %s_data = {",
                     r->form.bytes + 1, type, count_of(r), r->name);

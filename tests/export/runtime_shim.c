@@ -52,6 +52,10 @@ VISIBLE int cudaMemsetAsync(void *to, int byte, size_t bytes) {
     return shim_hook("fill", to, NULL, bytes, (size_t)byte);
 }
 
+VISIBLE int cudaGetDevice(int *device) {
+    return *device = 0;
+}
+
 VISIBLE int cudaStreamSynchronize(void *stream) {
     return shim_hook("wait", NULL, NULL, 0, 0);
 }

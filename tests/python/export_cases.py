@@ -57,11 +57,19 @@ def loops(x, y, n, p, q):
     ]
 
 
-@case(("f8", 600, 260), ("f4", 3000, 9), ("f4", 41, 1100))
+@case(("f8", 600, 260), ("f4", 9001, 9), ("f4", 41, 1100))
 def slabs(u, x, y):
+    tiled = x[:, 1] * x[:, 7], u.T + 1
     for _ in range(2):
         u = u[1:-1, 1:-1] + u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
-    return u, jf.nn.softmax(x), jf.nn.log_softmax(y), jf.nn.softmax(y.T, 0), jf.sum(y, axis=0)
+    return (
+        u,
+        tiled,
+        jf.nn.softmax(x),
+        jf.nn.log_softmax(y),
+        jf.nn.softmax(y.T, 0),
+        jf.sum(y, axis=0),
+    )
 
 
 @case(("?", 7), ("f2", 7), ("c8", 3, 7), ("u1", 7), ("i8", 7), 0.3, 7.5)

@@ -11,7 +11,7 @@ from jitfuse._nests import items_of
 from support import assert_same, assert_within, run
 
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-FAST = ["-O3", "-march=native", "-fno-math-errno", "-fno-trapping-math"]
+FAST = ["-O3", "-march=native"]
 
 _serials = itertools.count()
 

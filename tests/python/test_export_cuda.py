@@ -52,6 +52,24 @@ def test_results(tmp_path, name):
     assert run_python(START, program, **with_stand_in(DIRECTORY=tmp_path))
 
 
+@pytest.mark.full
+def test_users_ops_and_kernels(tmp_path):
+    program = """
+        op = jf.elementwise("blend", ["a", "b"], "fmax(@a, 0) * expf(@b)")
+        source = "if (grid_thread() < in0_shape0) @out(grid_thread()) = 2 * @in0(grid_thread());"
+
+        def function(x):
+            doubled = jf.code(x.shape, x.dtype, [x], cpu_src="", gpu_src=source, grid=1, block=32)
+            return op(doubled, x)
+
+        x = np.linspace(-1, 1, 9, dtype=np.float32)
+        card.load(directory, function, jf.asarray(x, device="cuda"))
+        status, [result] = card.run(x)
+        report(status == 0 and np.allclose(result, np.maximum(2 * x, 0) * np.exp(x)))
+    """
+    assert run_python(START, program, **with_stand_in(DIRECTORY=tmp_path))
+
+
 def test_two_exports_link_as_machine_code(tmp_path):
     for name in "first", "second":
         jf.export(jf.exp, np.ones(9), name=name, directory=tmp_path, device="cuda")

@@ -59,6 +59,7 @@ STRUCT, ARRAY, ROOM = object(), object(), object()
 USES = {
     "jf_code_op": ("jf_code", [STRUCT, ROOM], [136]),
     "jf_elementwise_op": ("jf_elementwise", [STRUCT, None], [48]),
+    "jf_export_options": ("jf_export", [None, None, None, STRUCT], [32]),
     "jf_index_map": ("jf_reindex", [ARRAY, STRUCT, ARRAY], [72]),
     "jf_statistics": ("jf_stats", [STRUCT], [96]),
     "jf_template": ("jf_preprocess", [STRUCT, ROOM], [48]),
