@@ -8,24 +8,12 @@
 #include "codegen/templates.h"
 #include "exchange/files.h"
 
-typedef struct text {
-    FILE *stream;
-    char *bytes;
-    size_t size;
-} text;
-
 enum {
     HEADER,
     SOURCE,
     KERNELS,
     TEXT_COUNT
 };
-
-static jf_status finish(text *t) {
-    bool whole = close_stream(t->stream) && t->bytes;
-    t->stream = NULL;
-    return whole ? JF_OK : fail_memory();
-}
 
 static jf_status write_template(exporting *e, FILE *to, const char *name, bool declares) {
     char *expanded;
@@ -38,10 +26,9 @@ static jf_status write_template(exporting *e, FILE *to, const char *name, bool d
     return status;
 }
 
-static jf_status make_texts(exporting *e, const jf_export_options *options, text *texts) {
-    for (text *t = texts; t < texts + TEXT_COUNT; t++)
-        if (!(t->stream = open_memstream(&t->bytes, &t->size)))
-            return fail_memory();
+static jf_status make_texts(exporting *e, const jf_export_options *options, text_file *texts) {
+    for (text_file *t = texts; t < texts + TEXT_COUNT; t++)
+        TRY(text_open(t));
     e->kernels = texts[KERNELS].stream;
     define_names(&e->list);
     put(e, "", "NAME", e->name);
@@ -53,7 +40,7 @@ static jf_status make_texts(exporting *e, const jf_export_options *options, text
     TRY(storage_make(e, options));
     TRY(e->cuda ? cuda_describe(e) : steps_describe(e));
     storage_describe(e);
-    TRY(finish(&texts[KERNELS]));
+    TRY(text_close(&texts[KERNELS]));
 
     FILE *source = texts[SOURCE].stream;
     TRY(write_template(e, texts[HEADER].stream, "export/header.jf", false));
@@ -61,11 +48,11 @@ static jf_status make_texts(exporting *e, const jf_export_options *options, text
     storage_write(e, source);
     fputs(texts[KERNELS].bytes, source);
     TRY(write_template(e, source, e->cuda ? "export/cuda_entry.jf" : "export/entry.jf", false));
-    TRY(finish(&texts[HEADER]));
-    return finish(&texts[SOURCE]);
+    TRY(text_close(&texts[HEADER]));
+    return text_close(&texts[SOURCE]);
 }
 
-static jf_status save_texts(exporting *e, const char *directory, const text *texts) {
+static jf_status save_texts(exporting *e, const char *directory, const text_file *texts) {
     const char *paths[] = {text_of(e, "%s/%s.h", directory, e->name),
                            text_of(e, "%s/%s.%s", directory, e->name, e->cuda ? "cu" : "c")};
     if (e->list.failed)
@@ -93,13 +80,13 @@ jf_status jf_export(jf_plan *plan, const char *name, const char *directory,
     TRY(check_function_name(name, device));
 
     exporting e = {plan, name, .cuda = device};
-    text texts[TEXT_COUNT] = {0};
+    text_file texts[TEXT_COUNT] = {0};
     float_mode saved = float_mode_enter();
     jf_status status = make_texts(&e, options, texts);
     float_mode_leave(saved);
     if (status == JF_OK)
         status = save_texts(&e, directory, texts);
-    for (text *t = texts; t < texts + TEXT_COUNT; t++) {
+    for (text_file *t = texts; t < texts + TEXT_COUNT; t++) {
         if (t->stream)
             fclose(t->stream);
         free(t->bytes);

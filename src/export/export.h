@@ -96,8 +96,16 @@ const char *add_term(exporting *e, const char *sum, const char *term, int64_t fa
 /* A C literal for the element at `bytes`, which does not depend on the locale. */
 const char *literal(exporting *e, jf_dtype dtype, const void *bytes);
 
-/* Closes a stream in memory. False if it lacks some of its text. */
-bool close_stream(FILE *stream);
+/* A stream into memory. It starts zeroed, and must not move. */
+typedef struct text_file {
+    FILE *stream;
+    char *bytes; /* the caller's to free; a string once the stream is closed */
+    size_t size, room;
+    bool failed;
+} text_file;
+
+jf_status text_open(text_file *text);
+jf_status text_close(text_file *text);
 
 /* Indents by braces, and drops #line. */
 void write_tidily(FILE *to, const char *text);

@@ -22,6 +22,7 @@ typedef struct call {
     const char *record;
     int count;
     const routine_array *arrays;
+    const int64_t *offsets; /* of their first elements */
     const int64_t *arguments;
 } call;
 
@@ -268,8 +269,7 @@ static jf_status describe_array(const call *c, const step *s, int k, const char 
     if (strcmp(name, "-") == 0)
         return JF_OK;
     TRY(locate(e, s, k, x->dtype, &at));
-    const int64_t *description = x->shape - DESCRIBED_SHAPE;
-    at.offset += description[DESCRIBED_OFFSET] * dtypes[x->dtype].size;
+    at.offset += c->offsets[k] * dtypes[x->dtype].size;
     add_pointer(e, c->f, name, x->dtype, s->g->arrays[k].role == ROLE_OUTPUT, at);
     put_dtype(e, record, x->dtype);
     put_number(e, record, "size", size_of(x));
@@ -294,12 +294,13 @@ static jf_status describe_arrays(const call *c, const step *s, const char *names
 }
 
 /* They have no memory. Gives the arguments. */
-static const int64_t *read_arrays(const group *g, routine_array *arrays) {
+static const int64_t *read_arrays(const group *g, routine_array *arrays, int64_t *offsets) {
     const int64_t *words = (const int64_t *)g->stages[0].scalars;
     for (int k = 0; k < g->array_count; k++) {
         const int rank = (int)words[DESCRIBED_RANK];
         const int64_t *shape = words + DESCRIBED_SHAPE;
         arrays[k] = (routine_array){NULL, words[DESCRIBED_DTYPE], rank, shape, shape + rank};
+        offsets[k] = words[DESCRIBED_OFFSET];
         words = shape + rank + rank;
     }
     return words;
@@ -321,14 +322,15 @@ jf_status describe_routine(exporting *e, function *f, const step *s) {
     if (!plain)
         return refuse_routine(s->g->routine);
     routine_array arrays[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS] = {0};
-    const call c = {e, f, f->record, s->g->array_count, arrays, read_arrays(s->g, arrays)};
+    int64_t offsets[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS] = {0};
+    const int64_t *argument = read_arrays(s->g, arrays, offsets);
+    const call c = {e, f, f->record, s->g->array_count, arrays, offsets, argument};
     if (plain->describe == describe_matmul && dtype_is_half(arrays->dtype))
         return fail(JF_ERROR_VALUE, "export: a device's matmul of halves has no form in C. Record "
                                     "the plan on the CPU");
     put(e, f->record, "template", text_of(e, "routines/%s", plain->template));
     put_number(e, f->record, "checks", plain->checks);
     TRY(describe_arrays(&c, s, plain->arrays));
-    const int64_t *argument = c.arguments;
     for (const char *names = plain->arguments; *names; argument++) {
         const char *name = take_name(e, &names);
         if (strcmp(name, "-") != 0)
@@ -388,26 +390,23 @@ static jf_status describe_code_call(exporting *e, function *f, const step *s) {
 
 /* The CPU's source, from the macros of scalar/code_names.jf on. Kernels share the file, so what
  * each declares is renamed, and what it defines is undone. */
-static void write_code(exporting *e, const function *f, const char *kernel) {
+static jf_status write_code(exporting *e, const function *f, const char *kernel) {
     const char *prefix = text_of(e, "%s_step%d_", e->name, f->number);
     const char *header = strchr(strstr(kernel, "#undef out"), '\n');
     const char *body = strstr(header, "#line 1 \"after cpu_header\"");
-    char *renames = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&renames, &size);
-    if (stream) {
-        fprintf(stream, "#define jf_body %skernel\n", prefix);
-        write_renames(stream, prefix, header, body, kernel);
-    }
-    if (!stream || !close_stream(stream)) {
-        e->list.failed = true;
-    } else {
-        fputs(renames, e->kernels);
+    text_file renames = {0};
+    TRY(text_open(&renames));
+    fprintf(renames.stream, "#define jf_body %skernel\n", prefix);
+    write_renames(renames.stream, prefix, header, body, kernel);
+    jf_status status = text_close(&renames);
+    if (status == JF_OK) {
+        fputs(renames.bytes, e->kernels);
         write_tidily(e->kernels, kernel);
         write_undefines(e->kernels, kernel);
-        write_undefines(e->kernels, renames);
+        write_undefines(e->kernels, renames.bytes);
     }
-    free(renames);
+    free(renames.bytes);
+    return status;
 }
 
 jf_status describe_code(exporting *e, function *f, const step *s) {
@@ -422,8 +421,8 @@ jf_status describe_code(exporting *e, function *f, const step *s) {
     TRY(status);
     put(e, f->record, "template", "code");
     put(e, f->record, "words", words);
-    write_code(e, f, kernel);
+    status = write_code(e, f, kernel);
     free(kernel);
     free(words);
-    return JF_OK;
+    return status;
 }

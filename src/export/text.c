@@ -95,9 +95,33 @@ const char *literal(exporting *e, jf_dtype dtype, const void *bytes) {
     return number == INT64_MIN ? "(-9223372036854775807 - 1)" : text_of(e, "%" PRId64, number);
 }
 
-bool close_stream(FILE *stream) {
-    bool whole = !ferror(stream);
-    return fclose(stream) == 0 && whole;
+static ssize_t append(void *cookie, const char *bytes, size_t size) {
+    text_file *text = cookie;
+    if (!text->failed && text->size + size > text->room) {
+        text->room = 2 * (text->size + size);
+        char *grown = realloc(text->bytes, text->room);
+        text->failed = !grown;
+        text->bytes = grown ? grown : text->bytes;
+    }
+    if (!text->failed) {
+        memcpy(text->bytes + text->size, bytes, size);
+        text->size += size;
+    }
+    return (ssize_t)size;
+}
+
+/* open_memstream would drop text without a word when it cannot grow. */
+jf_status text_open(text_file *text) {
+    text->stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append});
+    return text->stream ? JF_OK : fail_memory();
+}
+
+jf_status text_close(text_file *text) {
+    text->failed |= fclose(text->stream) != 0;
+    text->stream = NULL;
+    append(text, "", 1);
+    text->size--;
+    return text->failed ? fail_memory() : JF_OK;
 }
 
 static void count_brackets(const char *at, const char *end, int *braces, int *parentheses) {

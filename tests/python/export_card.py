@@ -60,7 +60,8 @@ class Card:
         name, _ = self.names[host]
         if host not in self.loaded:
             # The stand-in takes one kernel to a module. Arrays have memory of their own.
-            others = rf"\.visible \.entry (?!{name}\().*?\n}}\n|\.global [^\n]*(_data|_copy|_arena)\b.*?\n"
+            others = rf"\.visible \.entry (?!{name}\().*?\n}}\n"
+            others += r"|\.global [^\n]*(_data|_copy|_arena)\b.*?\n"
             module, self.loaded[host] = c_void_p(), c_void_p()
             text = re.sub(others, "", self.ptx, flags=re.S)
             self.call("cuModuleLoadData", byref(module), text.encode())
