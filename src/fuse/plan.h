@@ -50,15 +50,14 @@ typedef struct stage_reduction {
 typedef struct stage {
     program code;
     unsigned long *scalars;
-    int scalar_count;
     const node **scalar_nodes; /* where each came from; NULL in a call. Not retained */
-    int cost;                  /* of one element */
+    int scalar_count;
+    int cost; /* of one element */
 
     /* Some axis is not reduced, and with reductions some axis is. */
-    int rank;
+    int rank, lane_axis;
     int64_t *extents;
     uint64_t reduced;
-    int lane_axis;
 
     /* A tile's operands: the accesses, then each reduction's fields. Where rows are reduced that
      * are not one run of the domain, the program is a map that stores to those fields. */

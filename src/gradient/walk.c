@@ -1,3 +1,4 @@
+/* Orders the taped nodes beneath a result, and walks back through them. See backward.h. */
 #include "api/boundary.h"
 #include "api/compose.h"
 #include "base/numbers.h"

@@ -17,7 +17,7 @@ enum {
 };
 
 static _Alignas(64) uint8_t source[MEMORY_BYTES], sink[MEMORY_BYTES];
-static char path[64];
+static char path[4096];
 
 static struct {
     bool eager;
@@ -442,7 +442,9 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     (void)count, (void)arguments;
     for (int k = 0; k < MEMORY_BYTES; k++)
         source[k] = k % 3 ? 0 : k * 37 % 251;
-    snprintf(path, sizeof path, "/tmp/jitfuse-fuzz-%d", (int)getpid());
+    const char *temporary = getenv("TMPDIR");
+    snprintf(path, sizeof path, "%s/jitfuse-fuzz-%d", temporary ? temporary : "/tmp",
+             (int)getpid());
     jf_set_option("cache", "off");
     jf_set_option("tier", "tcc");
     jf_set_option("memory_limit", "32M");

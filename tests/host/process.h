@@ -70,7 +70,22 @@ static inline int count_lines_with(const char *path, const char *text) {
     return count;
 }
 
+static inline long mapped_bytes(void) {
+    long total = 0;
+    FILE *file = fopen("/proc/self/maps", "re");
+    need(file, "maps");
+    for (char line[8192], *dash; fgets(line, sizeof line, file);) {
+        unsigned long start = strtoul(line, &dash, 16);
+        total += (long)(strtoul(dash + 1, NULL, 16) - start);
+    }
+    fclose(file);
+    return total;
+}
+
+/* Under qemu-user, statm counts the emulator's translations too, but the maps are the guest's. */
 static inline long resident_bytes(void) {
+    if (getenv("MESON_EXE_WRAPPER"))
+        return mapped_bytes();
     char line[256];
     FILE *file = fopen("/proc/self/statm", "re");
     need(file && fgets(line, sizeof line, file), "statm");

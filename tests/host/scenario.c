@@ -147,6 +147,20 @@ static jf_var files(const char *directory) {
     return loaded;
 }
 
+static jf_var exports(const char *directory) {
+    char name[32];
+    snprintf(name, sizeof name, "step%d", (int)gettid());
+    jf_var state = matrix();
+    jf_plan *plan;
+    if (!succeeds(jf_check(state)) || !succeeds(jf_record(&plan)))
+        return JF_ABSENT;
+    jf_var sum = total(jf_multiply(jf_input(plan, JF_FLOAT32, JF_LIST(2, 3)), state));
+    if (succeeds(jf_assign(state, sum)) && succeeds(jf_prepare(plan, 1, &sum)))
+        succeeds(jf_export(plan, name, directory, NULL));
+    jf_free_plan(plan);
+    return state;
+}
+
 static _Thread_local int loans;
 
 static void take_back(void *count) {
@@ -187,6 +201,7 @@ const job jobs[] = {
     {"files", files, 21},
     {"lending", lending, -10},
     {"reports", reports, 91},
+    {"exports", exports, 21},
     {0},
 };
 

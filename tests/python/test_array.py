@@ -191,7 +191,11 @@ def test_inspection_evaluates_nothing():
     with counting() as growth:
         x = jf.ones((2, 3, 4), jf.int8) + 1
         assert (x.shape, x.ndim, x.size, len(x)) == ((2, 3, 4), 3, 24, 2)
-        assert (x.dtype, str(x.device), x.__array_namespace__()) == (jf.int8, "cpu", jf)
+        assert (x.dtype, str(x.device), x.__array_namespace__()) == (
+            jf.int8,
+            jf.get_option("device"),
+            jf,
+        )
     assert growth["launches"] == 0
 
 

@@ -1,3 +1,4 @@
+/* jf_stream: an ordinary plan for the CPU, whose groups are handed to the streaming launchers. */
 #include <stdlib.h>
 
 #include "api/boundary.h"
