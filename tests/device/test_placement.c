@@ -5,13 +5,6 @@
 
 static const char *there;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): PoCL 3.1 leaks */
-const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void) {
-    return "leak:libpocl";
-}
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-
 #define CHECK_ON(x, name) CHECK(is_on(x, name))
 #define FLOATS(...) ARRAY(float, JF_FLOAT32, __VA_ARGS__)
 

@@ -131,7 +131,7 @@ def guarded(host, at_end):
     start = guard + (room - host.nbytes if at_end else 0)
     copy = memory[start : start + host.nbytes].view(host.dtype).reshape(host.shape)
     copy[...] = host
-    return jf.asarray(copy, copy=False)
+    return jf.asarray(copy, copy=False).to_device(jf.get_option("device"))
 
 
 class RandomMap:
