@@ -25,6 +25,29 @@ static const char *include(void *context, const char *name) {
     return template_find(name);
 }
 
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+jf_status __real_device_source(device_kind kind, const char *key, char **source);
+jf_status __wrap_device_source(device_kind kind, const char *key, char **source);
+
+jf_status __wrap_device_source(device_kind kind, const char *key, char **source) {
+    if (strncmp(key, "test\n", 5) != 0)
+        return __real_device_source(kind, key, source);
+    jfpp_definition dialect = {"DIALECT", device_name(device_with(kind, 0))};
+    jfpp_request request = {.name = "test",
+                            .text = key + 5,
+                            .definitions = &dialect,
+                            .definition_count = 1,
+                            .include = include};
+    jfpp_result result;
+    jf_status status =
+        jfpp_expand(&request, &result) ? JF_OK : fail(JF_ERROR_COMPILE, "%s", result.error);
+    *source = result.text;
+    result.text = NULL;
+    jfpp_result_free(&result);
+    return status;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 static const char add_key[] = KERNEL(
     "THREADS=32, POINTERS=2, WORDS=2") "{"
                                        "GLOBAL i64 *out = POINTER(i64, 0), *in = POINTER(i64, 1);"
