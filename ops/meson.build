@@ -23,6 +23,7 @@ templates = math_templates + scalar_templates + files(
   'primitives/cast.jf',
   'primitives/elementwise.jf',
   'primitives/moves.jf',
+  'primitives/pack_dense.jf',
   'primitives/packs.jf',
   'primitives/packs_body.jf',
   'primitives/piece.jf',

@@ -57,7 +57,7 @@ def test_the_fields_of_structs_are_read_and_written(each_isa, dtype):
         fields = p.shape[-1]
         return xp.stack([p[..., k] + p[..., k - 1] for k in range(fields)], axis=-1)
 
-    for fields in [2, 3, 4, 5, 8, 9, 16]:
+    for fields in [2, 3, 4, 5, 6, 7, 8, 9, 16]:
         for count in [3, 17, 64, 131, 5003]:
             p = values((count, fields), dtype)
             check(rotated, p)
