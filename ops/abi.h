@@ -19,6 +19,9 @@ enum {
     SLOT_BYTES = 2048,
     SLOT_PITCH = SLOT_BYTES + 64,
     REDUCE_SLOT_BYTES = 2 * SLOT_PITCH,
+
+    /* How many bytes further on a pack_primitive asks the cache for. */
+    PACK_AHEAD = 4096,
 };
 
 /* Element (row, lane) is at data + row * row_step + lane * lane_step. For a position, which has no

@@ -142,10 +142,23 @@ static char *packed_address(const cursor *c, const stage_access *access) {
     return held->runs + at;
 }
 
+/* Memory would be idle while a kernel works on its packs. So the loads of every other field ask for
+ * a part of the next structs, and the next packing finds about half of them on their way. */
+static long packed_ahead(const cursor *c, const stage_access *access, const char *data) {
+    const packed *held = &c->packs[access->pack - 1];
+    int64_t step = step_of(access, c->nest->lane_axis);
+    if (access->field % 2 || c->cuts->row_axis >= 0 || step != held->fields * access->item)
+        return 0;
+    int64_t next = held->lanes * (step + (int64_t)access->field * access->item) + PACK_AHEAD;
+    return (intptr_t)held->array + next - (intptr_t)data;
+}
+
 static void point_at_tile(cursor *c) {
     for (int k = 0; k < c->nest->access_count; k++) {
         const stage_access *access = &c->nest->accesses[k];
         c->operands[k].data = access->pack ? packed_address(c, access) : address_of(c, access);
+        if (access->pack)
+            c->operands[k].ahead = packed_ahead(c, access, c->operands[k].data);
     }
 }
 
