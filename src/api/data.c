@@ -113,7 +113,7 @@ static jf_status evaluate_all(int count, const jf_var *arrays, void *const *dest
                        : destinations ? evaluate_into(roots, count, destinations)
                                       : evaluate(roots, count, false);
     if (status == JF_OK)
-        status = wait_for_devices(roots, count);
+        status = wait_for_devices(roots, found);
     while (found)
         node_release(roots[--found]);
     free(roots);

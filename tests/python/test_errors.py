@@ -152,6 +152,7 @@ def test_more_memory_than_any_machine_has():
     assert_same(jf.arange(3) + 1, [1, 2, 3])
 
 
+@pytest.mark.cpu
 def test_an_array_survives_the_memory_limit():
     x = jf.arange(4_000_000) * 2
     jf.set_option("memory_limit", jf.stats()["bytes_live"] + 2**20)
