@@ -215,8 +215,9 @@ def test_the_native_tier_needs_no_temporary_directory():
 
 
 def test_a_cache_that_cannot_grow(cache):
+    """The limit would stop a promotion too, which has a warning of its own."""
     limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (16384, 16384))"
-    assert compiled_despite_a_fault(limit, JITFUSE_CACHE=cache) == FORMULAS
+    assert compiled_despite_a_fault(limit, JITFUSE_CACHE=cache, JITFUSE_TIER="tcc") == FORMULAS
     assert compiled(cache)
 
 

@@ -133,6 +133,7 @@ def smoothed(xp, u, steps):
     return u
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("steps", [2, 3, 11])
 def test_stencils_run_together(each_isa, steps):
     u = values((701, 403), "float64")
