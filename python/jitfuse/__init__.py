@@ -3,7 +3,9 @@
 Names follow the Python array API standard. Defaults and promotion follow NumPy 2.
 """
 
+import importlib as _importlib
 import sys as _sys
+import typing as _typing
 from math import e, inf, nan, pi
 
 from . import (
@@ -24,10 +26,6 @@ from . import (
     _sorting,
     _spellings,
     _ufuncs,
-    cluster,
-    nn,
-    optim,
-    random,
 )
 from ._array import Array
 from ._creation import *  # noqa: F403
@@ -143,5 +141,17 @@ __all__ += _spellings.__all__
 _devices.make_follow(
     _sys.modules[__name__], set(__all__) - {"eval", "explain", "export", "stream", "use_device"}
 )
-_devices.make_follow(nn, nn.__all__)
-_devices.make_follow(random.Generator, [name for name in vars(random.Generator) if name[0] != "_"])
+
+# These load on first use, which keeps the package quick to import.
+if _typing.TYPE_CHECKING:
+    from . import cluster, nn, optim, random
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("cluster", "nn", "optim", "random"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module(f".{name}", __name__)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

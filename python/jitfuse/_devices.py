@@ -113,6 +113,6 @@ def make_follow(owner: object, names: Iterable[str]) -> None:
     """Applies `following` to a module's or a class's functions. Two names for one stay one."""
     wrap = functools.cache(following)
     for name in list(names):
-        value = vars(owner)[name]
+        value = vars(owner).get(name)
         if type(value) is types.FunctionType and value.__module__ != "jitfuse._elementwise":
             setattr(owner, name, wrap(value))

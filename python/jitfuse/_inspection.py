@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _devices, _dtypes
 from . import _library as c
 from ._array import Array, as_operand, is_python_number
 from ._creation import asarray, zeros
 from ._dtypes import DType, DTypeLike, resolve
+from ._records import FloatLimits, IntegerLimits
 
 __all__ = [
     "__array_namespace_info__",
@@ -135,31 +136,6 @@ def isscalar(value: object, /) -> bool:
     """Whether `value` is a number, a string, or a result that NumPy would give as a scalar."""
     plain = isinstance(value, int | float | complex | str | bytes)
     return plain or _dtypes.scalar_dtype(value) is not None
-
-
-class FloatLimits(NamedTuple):
-    """What `finfo` gives."""
-
-    dtype: DType
-    bits: int
-    nmant: int
-    eps: float
-    max: float
-    min: float
-    smallest_normal: float
-    smallest_subnormal: float
-    tiny: float
-    precision: int
-    resolution: float
-
-
-class IntegerLimits(NamedTuple):
-    """What `iinfo` gives."""
-
-    dtype: DType
-    bits: int
-    max: int
-    min: int
 
 
 def finfo(type: DTypeLike | Array, /) -> FloatLimits:

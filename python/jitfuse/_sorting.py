@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from ctypes import byref, c_bool, c_int, c_uint64, c_void_p
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 from . import _library as c
 from ._array import Array, Operand, apply, as_array, as_operand, own
@@ -14,6 +14,7 @@ from ._dtypes import DTypeLike
 from ._indexing import take
 from ._library import AxisError
 from ._manipulation import reshape, stack
+from ._records import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 from ._reductions import count_nonzero
 
 __all__ = [
@@ -46,23 +47,6 @@ _unique = c.declare("jf_unique", _VAR, _VAR, c_void_p, c_void_p, c_void_p)
 _isin = c.declare("jf_isin", _VAR, _VAR, _VAR)
 
 _KINDS = ("quicksort", "mergesort", "heapsort", "stable")
-
-
-class UniqueAllResult(NamedTuple):
-    values: Array
-    indices: Array
-    inverse_indices: Array
-    counts: Array
-
-
-class UniqueCountsResult(NamedTuple):
-    values: Array
-    counts: Array
-
-
-class UniqueInverseResult(NamedTuple):
-    values: Array
-    inverse_indices: Array
 
 
 def _along(name: str, array: Array, axis: SupportsIndex | None, option: bool) -> Array:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from ctypes import c_bool, c_double, c_int, c_int64, c_uint64, c_void_p
 
+from . import _devices, random
 from . import _library as c
-from . import random
 from ._arguments import axis_number, integer
 from ._array import Array, Operand, as_array, as_operand, own
 from ._convolution import average_pool, conv, max_pool
@@ -210,3 +211,6 @@ def cross_entropy(
 
 def __dir__() -> list[str]:
     return __all__
+
+
+_devices.make_follow(sys.modules[__name__], __all__)

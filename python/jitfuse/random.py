@@ -13,6 +13,7 @@ from typing import Any, SupportsIndex, SupportsInt, TypeAlias, cast
 
 import jitfuse as jf
 
+from . import _devices
 from . import _library as c
 from ._arguments import axis_within, integer
 from ._arguments import integers as _integer_list
@@ -269,6 +270,9 @@ class Generator:
             totals = jf.cumulative_sum(chances)
             picks = jf.searchsorted(totals / totals[-1], self.random(shape), side="right")
         return _result(picks if array is None else jf.take(array, picks, axis=axis), size)
+
+
+_devices.make_follow(Generator, [name for name in vars(Generator) if name[0] != "_"])
 
 
 class RandomState(Generator):
