@@ -61,9 +61,9 @@ typedef struct term {
     index_map **input_maps;
     struct term **arguments;
     bool loaded;
-    int number; /* of its instruction */
-    struct term *next_request;
-    struct term *next; /* of the same draft; arguments come first */
+    int number;                                /* of its instruction */
+    struct term *next_request, *next_of_draft; /* among the node's requests, and the draft's */
+    struct term *next;                         /* of the same draft; arguments come first */
 } term;
 
 /* A node that a draft writes. */
@@ -90,6 +90,7 @@ typedef struct draft {
     uint64_t reduced;
     index_map *maps, *identity;
 
+    term *requests; /* all that it made, decided or not */
     term *terms;
     int term_count;
     int operand_count; /* counting as loads the terms that are still undecided */

@@ -118,16 +118,30 @@ static bool map_inputs(lowering *state, term *t) {
     return true;
 }
 
+/* A request is listed by its node and by its draft, so the search ends with the shorter list. A
+ * weight that every step of a long recurrence reads has as many requests as there are drafts. */
+static term *find_request(const draft *d, const node *n, const index_map *map) {
+    for (term *of_node = n->visit->requests, *of_draft = d->requests; of_node && of_draft;
+         of_node = of_node->next_request, of_draft = of_draft->next_of_draft) {
+        if (of_node->draft == d && (!map || maps_equal(d, of_node->map, map)))
+            return of_node;
+        if (of_draft->node == n && (!map || maps_equal(d, of_draft->map, map)))
+            return of_draft;
+    }
+    return NULL;
+}
+
 static term *request(lowering *state, draft *d, node *n, index_map *map) {
     if (n->kind == NODE_SCALAR)
         map = NULL;
-    for (term *t = n->visit->requests; t; t = t->next_request)
-        if (t->draft == d && (!map || maps_equal(d, t->map, map)))
-            return t;
-    term *t = take(state, sizeof *t);
-    if (t) {
-        *t = (term){.node = n, .draft = d, .map = map, .next_request = n->visit->requests};
-        n->visit->requests = t;
+    term *t = find_request(d, n, map);
+    if (!t && (t = take(state, sizeof *t))) {
+        *t = (term){.node = n,
+                    .draft = d,
+                    .map = map,
+                    .next_request = n->visit->requests,
+                    .next_of_draft = d->requests};
+        n->visit->requests = d->requests = t;
         d->term_count++;
         d->operand_count += n->kind != NODE_SCALAR;
     }

@@ -12,6 +12,7 @@
 enum {
     MOST_CALLS = 40,
     MOST_ASKINGS = 10,
+    MOST_GRADIENTS = 6, /* the graph of a derivative grows exponentially with its order */
     MEMORY_BYTES = 1 << 14,
     MOST_PLAN_INPUTS = 4,
 };
@@ -22,7 +23,7 @@ static char path[4096];
 static struct {
     bool eager;
     bool incomparable; /* the two runs need not agree */
-    int loans, askings;
+    int loans, askings, gradients;
     jf_scope inner;
     jf_plan *plan;
     int inputs; /* of the plan, whose arrays all fit the source */
@@ -242,6 +243,8 @@ static void gradients(int choice) {
     OPTION(keep(APPLY_1(jf_watch)))
     OPTION(keep(APPLY_1(jf_stop_gradient)))
     OPTION(note(APPLY_1(jf_unwatch)))
+    if (++run.gradients > MOST_GRADIENTS)
+        return;
     OPTION(keep_first(jf_grad(any_array(), ANY_ARRAYS, results)))
     keep_first(jf_grad(jf_sum(any_array(), JF_ALL_AXES, false), 1, registers, results));
 }
