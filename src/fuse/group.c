@@ -172,11 +172,26 @@ static void settle_halos(group *g) {
         g->arrays[k].halo = 0;
 }
 
+/* A plan may outlive the nodes that hold the texts of users' ops. */
+static jf_status own_texts(arena *memory, program *code) {
+    for (instruction *i = code->instructions; i < code->instructions + code->count; i++) {
+        if (!i->text)
+            continue;
+        const size_t size = strlen(i->text) + 1;
+        char *copy = arena_take(memory, size, 1);
+        if (!copy)
+            return JF_ERROR_MEMORY;
+        i->text = memcpy(copy, i->text, size);
+    }
+    return JF_OK;
+}
+
 static jf_status close_group(grouping *state) {
     group *g = state->open;
     const program *programs[KERNEL_MAX_STAGES];
     int room = 1; /* an update's base */
     for (int s = 0; s < state->count; s++) {
+        TRY(own_texts(state->memory, &g->stages[s].code));
         programs[s] = &g->stages[s].code;
         room += g->stages[s].access_count + g->stages[s].reduction_count;
     }
