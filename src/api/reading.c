@@ -98,19 +98,13 @@ static var *on_host(var *snapshot) {
     return copy;
 }
 
-static bool lies_in_order(const var *x) {
-    layout map = x->map;
-    map.offset = 0;
-    return layout_is_dense(&map);
-}
-
 jf_status jf_read(jf_var x, void *out, size_t size) {
     enter();
     var *v = resolve(x);
     if (v && check_destination("read", v, out, size) != JF_OK)
         return leave(error_status());
     var *snapshot = without_wide_gaps(take_snapshot(v));
-    if (snapshot && !lies_in_order(snapshot))
+    if (snapshot && !layout_is_contiguous(&snapshot->map))
         snapshot = on_host(snapshot);
     if (!snapshot)
         return leave(error_status());

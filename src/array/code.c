@@ -14,8 +14,7 @@ static node *dense_input(const var *x, int64_t *offset) {
     if (!n || n->kind != NODE_VIEW)
         return n;
     layout map = node_layout(n);
-    map.offset = 0;
-    if (!layout_is_dense(&map) ||
+    if (!layout_is_contiguous(&map) ||
         (n->inputs[0]->kind != NODE_DATA && n->inputs[0]->size != n->size))
         return n;
     *offset = n->offset;

@@ -20,8 +20,7 @@ static void add_description(call_record *record, jf_dtype dtype, const layout *m
 static node *add_input(call_record *record, var *x) {
     int64_t strides[JF_MAX_DIMS];
     layout map = x->map;
-    map.offset = 0;
-    bool in_place = !var_is_weak(x) && (record->routine->strided || layout_is_dense(&map));
+    bool in_place = !var_is_weak(x) && (record->routine->strided || layout_is_contiguous(&map));
     node *n = in_place ? var_target(x, &map, strides) : var_elements(x);
     if (!in_place)
         map = layout_dense(x->map.rank, x->map.shape, strides);

@@ -6,9 +6,7 @@
 bool jf_is_contiguous(jf_var x) {
     enter();
     const var *v = resolve(x);
-    bool contiguous =
-        v && (var_bytes(v) == 0 ||
-              layout_is_dense(&(layout){v->map.rank, v->map.shape, v->map.strides, 0}));
+    bool contiguous = v && (var_bytes(v) == 0 || layout_is_contiguous(&v->map));
     leave(JF_OK);
     return contiguous;
 }

@@ -34,6 +34,11 @@ layout layout_dense(int rank, const int64_t *shape, int64_t *strides);
 /* Whether the layout numbers its elements 0, 1, 2, ... */
 bool layout_is_dense(const layout *map);
 
+/* Dense, but for its offset. */
+static inline bool layout_is_contiguous(const layout *map) {
+    return layout_is_dense(&(layout){map->rank, map->shape, map->strides, 0});
+}
+
 /* The least and the greatest number that it gives. It is not empty. */
 span span_of(const layout *map);
 

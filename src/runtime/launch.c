@@ -94,17 +94,25 @@ static void run_call(const launching *state) {
     state->how->cuts[0].function(&(tile){.operands = operands, .scalars = call->scalars});
 }
 
-const int64_t *routine_arrays(const group *g, char *const *data, routine_array *arrays) {
+const int64_t *routine_layouts(const group *g, routine_array *arrays, int64_t *offsets) {
     const int64_t *words = (const int64_t *)g->stages[0].scalars;
     for (int k = 0; k < g->array_count; k++) {
         int rank = (int)words[DESCRIBED_RANK];
         const int64_t *shape = words + DESCRIBED_SHAPE;
-        int64_t offset = words[DESCRIBED_OFFSET] * dtypes[words[DESCRIBED_DTYPE]].size;
-        arrays[k] = (routine_array){shape_size(rank, shape) ? data[k] + offset : NULL,
-                                    words[DESCRIBED_DTYPE], rank, shape, shape + rank};
+        arrays[k] = (routine_array){NULL, words[DESCRIBED_DTYPE], rank, shape, shape + rank};
+        offsets[k] = words[DESCRIBED_OFFSET];
         words = shape + rank + rank;
     }
     return words;
+}
+
+const int64_t *routine_arrays(const group *g, char *const *data, routine_array *arrays) {
+    int64_t offsets[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS];
+    const int64_t *arguments = routine_layouts(g, arrays, offsets);
+    for (int k = 0; k < g->array_count; k++)
+        if (shape_size(arrays[k].rank, arrays[k].shape))
+            arrays[k].data = data[k] + offsets[k] * dtypes[arrays[k].dtype].size;
+    return arguments;
 }
 
 static jf_status run_routine(const group *g, char *const *data) {
