@@ -146,12 +146,16 @@ static int await(child *program) {
     return status;
 }
 
+static jf_status status_of_errno(void) {
+    return errno == ENOMEM ? JF_ERROR_MEMORY : JF_ERROR_COMPILE;
+}
+
 static jf_status run_with_files(child *program, char *const *arguments, urgency priority,
                                 child_result *result) {
     int error = start(program, arguments, priority);
     if (error) {
         errno = error;
-        return fail(JF_ERROR_COMPILE, "cannot run %s: %m", arguments[0]);
+        return fail(status_of_errno(), "cannot run %s: %m", arguments[0]);
     }
     result->status = await(program);
 
@@ -171,7 +175,7 @@ jf_status child_run(char *const *arguments, const char *input, urgency priority,
     jf_status status;
     if (program.input < 0 || program.messages < 0 || program.output < 0 ||
         !write_text(program.input, input))
-        status = fail(JF_ERROR_COMPILE, "cannot make files in memory for %s: %m", arguments[0]);
+        status = fail(status_of_errno(), "cannot make files in memory for %s: %m", arguments[0]);
     else
         status = run_with_files(&program, arguments, priority, result);
 
