@@ -18,10 +18,15 @@ static XXH128_canonical_t checksum_of(const void *bytes, size_t size) {
     return checksum;
 }
 
-/* ---- Writing. The stream remembers a failure until it is closed. ---- */
+/* ---- Writing ---- */
+
+/* A stream in memory that cannot grow takes less than it is given, and remembers no error. */
+static void write_bytes(bundle_writer *writer, const void *bytes, size_t size) {
+    writer->failed |= size > 0 && fwrite(bytes, 1, size, writer->stream) != size;
+}
 
 static void write_text(bundle_writer *writer, const char *text) {
-    fwrite(text, 1, strlen(text) + 1, writer->stream);
+    write_bytes(writer, text, strlen(text) + 1);
 }
 
 bool bundle_begin(bundle_writer *writer, const char *build) {
@@ -29,7 +34,7 @@ bool bundle_begin(bundle_writer *writer, const char *build) {
     writer->stream = open_memstream(&writer->bytes, &writer->size);
     if (!writer->stream)
         return false;
-    fputs(FIRST_LINE, writer->stream);
+    write_bytes(writer, FIRST_LINE, strlen(FIRST_LINE));
     write_text(writer, build);
     return true;
 }
@@ -39,19 +44,22 @@ void bundle_add(bundle_writer *writer, const store_row *row) {
     const char *texts[] = {identity->tier, identity->compiler, identity->options, identity->target,
                            row->key,       row->source,        row->tuning};
     uint64_t code_size = htole64(row->code_size);
-    fwrite(identity->hash.bytes, 1, STORE_HASH_SIZE, writer->stream);
+    write_bytes(writer, identity->hash.bytes, STORE_HASH_SIZE);
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         write_text(writer, texts[i]);
-    fwrite(&code_size, 1, sizeof code_size, writer->stream);
-    if (row->code_size > 0)
-        fwrite(row->code, 1, row->code_size, writer->stream);
+    write_bytes(writer, &code_size, sizeof code_size);
+    write_bytes(writer, row->code, row->code_size);
 }
 
 bool bundle_end(bundle_writer *writer) {
     fflush(writer->stream);
     XXH128_canonical_t checksum = checksum_of(writer->bytes, writer->size);
-    fwrite(&checksum, 1, sizeof checksum, writer->stream);
-    return close_text(writer->stream, &writer->bytes);
+    write_bytes(writer, &checksum, sizeof checksum);
+    if (close_text(writer->stream, &writer->bytes) && !writer->failed)
+        return true;
+    free(writer->bytes);
+    writer->bytes = NULL;
+    return false;
 }
 
 /* ---- Reading. Each step gives NULL if what it wants runs past the end. ---- */

@@ -20,6 +20,8 @@ jitcache_program = executable(
   catalog_sources,
   files('commands.c', 'doctor.c', 'jitcache.c', 'print.c', 'transfer.c'),
   embedded_templates, # for the build's digest
+  op_lists, # which write_file.c's headers include
+  files('../src/exchange/write_file.c'),
   runtime_sources_for_doctor,
   include_directories: [public_include, src_include, jfpp_include, store_include],
   dependencies: [sqlite_dep, xxhash_dep, dependency('threads'), dependency('dl')],

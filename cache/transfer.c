@@ -4,19 +4,22 @@
 
 #include "bundle.h"
 #include "codegen/source.h"
+#include "exchange/files.h"
 #include "format.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-static void report(const invocation *call, const char *verb, size_t rows, size_t size) {
+static void report(const invocation *call, FILE *to, const char *verb, size_t rows, size_t size) {
     if (call->json)
-        printf("{\"build\": \"%s\", \"rows\": %zu, \"file_size\": %zu}\n", source_build_digest,
-               rows, size);
+        fprintf(to, "{\"build\": \"%s\", \"rows\": %zu, \"file_size\": %zu}\n", source_build_digest,
+                rows, size);
     else
-        printf("%s %s (%s) of build %s\n", verb, format_count((int64_t)rows, "row").text,
-               format_size((int64_t)size).text, source_build_digest);
+        fprintf(to, "%s %s (%s) of build %s\n", verb, format_count((int64_t)rows, "row").text,
+                format_size((int64_t)size).text, source_build_digest);
 }
 
 static exit_code complain_of_file(const invocation *call, const char *verb) {
@@ -27,18 +30,32 @@ static void add_row(void *writer, const store_row *row) {
     bundle_add(writer, row);
 }
 
+/* For file_save. The library's comes with its readers of arrays, and here errno says enough. */
+jf_status fail_file(const char *caller, const char *action, const char *path) {
+    (void)caller, (void)action, (void)path;
+    return JF_ERROR_FILE;
+}
+
+static bool is_same_file(const char *path, const struct stat *other) {
+    struct stat file;
+    return stat(path, &file) == 0 && file.st_dev == other->st_dev && file.st_ino == other->st_ino;
+}
+
 static exit_code save(const invocation *call, const bundle_writer *bundle) {
     if (call->rows.count == 0)
         return complain(call, EXIT_NO_MATCH,
                         "nothing to export: %s has no such rows from this build of jitfuse",
                         catalog_path(call->cache));
-    FILE *file = fopen(call->file, "wb");
-    if (!file)
+    struct stat other;
+    if (stat(catalog_path(call->cache), &other) == 0 && is_same_file(call->file, &other))
+        return complain(call, EXIT_USAGE, "%s is the cache itself; name a file for the bundle",
+                        call->file);
+    /* The report must not become part of the bundle. */
+    bool is_output = fstat(STDOUT_FILENO, &other) == 0 && !S_ISCHR(other.st_mode) &&
+                     is_same_file(call->file, &other);
+    if (file_save("export", call->file, 1, &(file_piece){bundle->bytes, bundle->size}) != JF_OK)
         return complain_of_file(call, "write");
-    bool written = fwrite(bundle->bytes, 1, bundle->size, file) == bundle->size;
-    if (fclose(file) != 0 || !written)
-        return complain_of_file(call, "write");
-    report(call, "exported", call->rows.count, bundle->size);
+    report(call, is_output ? stderr : stdout, "exported", call->rows.count, bundle->size);
     return EXIT_DONE;
 }
 
@@ -84,7 +101,7 @@ static exit_code put_bundle(const invocation *call, const bundle_contents *bundl
     store_status status = store_put(call->cache, bundle->rows, bundle->count);
     if (status != STORE_OK)
         return complain_of_store(call, status);
-    report(call, "imported", bundle->count, size);
+    report(call, stdout, "imported", bundle->count, size);
     return EXIT_DONE;
 }
 

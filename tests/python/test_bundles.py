@@ -60,6 +60,14 @@ def test_a_bundle_can_come_through_a_pipe(warm, bundle, cache):
     assert contents(cache) == contents(warm)
 
 
+@pytest.mark.parametrize("way", ["|", '> "$1" && < "$1"'])
+def test_a_bundle_can_leave_by_standard_output(warm, cache, tmp_path, way):
+    script = f'jitcache export --cache "$0" /dev/stdout {way} jitcache import /dev/stdin'
+    done = run("sh", "-c", script, warm, tmp_path / "bundle", JITFUSE_CACHE=cache)
+    assert "exported 4 rows" in done.stderr
+    assert contents(cache) == contents(warm)
+
+
 @pytest.mark.parametrize("policy", ["auto", "native"])
 def test_a_baked_cache_serves_another_user_who_has_no_compiler(warm, tmp_path, policy):
     jitcache(warm, "export", "--tier", "native", tmp_path / "bundle")
@@ -144,6 +152,32 @@ def test_a_failed_export_leaves_the_file_as_it_was(warm, bundle, cache):
     damaged = flip_a_byte_of_code(cache)
     assert damaged[:12] in jitcache(cache, "export", bundle, status=1)["error"]
     assert bundle.read_bytes() == before
+
+
+def test_an_export_that_fails_midway_keeps_the_earlier_bundle(warm, bundle):
+    before = bundle.read_bytes()
+    script = 'trap "" XFSZ; ulimit -f 1; exec jitcache export "$0"'
+    assert "cannot write" in run("sh", "-c", script, bundle, status=5, JITFUSE_CACHE=warm).stderr
+    assert bundle.read_bytes() == before
+    assert [*bundle.parent.iterdir()] == [bundle]
+
+
+def test_the_cache_is_not_exported_over_itself(warm, cache):
+    shutil.copytree(warm, cache)
+    refusal = jitcache(cache, "export", cache / "kernels.sqlite", status=2)
+    assert "the cache itself" in refusal["error"]
+    assert contents(cache) == contents(warm)
+
+
+def test_an_export_that_lacks_memory_writes_no_bundle(warm, cache, tmp_path):
+    shutil.copytree(warm, cache)
+    with database(cache) as connection:
+        # No checksum covers the verdicts. Each fits the limit, and the four together do not.
+        connection.execute("UPDATE kernels SET tuning = ?", ["x" * (3 << 20)])
+    script = 'ulimit -d 20000; exec jitcache export "$0"'
+    done = run("sh", "-c", script, tmp_path / "bundle", status=5, JITFUSE_CACHE=cache)
+    assert "out of memory" in done.stderr
+    assert not (tmp_path / "bundle").exists()
 
 
 def test_files_that_cannot_be_used(warm, cache, tmp_path):
