@@ -28,6 +28,14 @@ for name in [*NUMPY_DTYPES, "bfloat16"]:
     case(100, 100, dtype=name)(arithmetic)
 
 
+@case(100, dtype="float16")
+@case(100, dtype="bfloat16")
+def signs_of_nan(a):
+    signed = jf.copysign(a * np.nan, a - 2)
+    jf.eval(signed)
+    return jf.signbit(signed), jf.copysign(a, signed)
+
+
 @case(300, tolerance=1e-5)
 @case(300, dtype="float64", tolerance=1e-13)
 def functions(a):

@@ -9,7 +9,9 @@ double float_value(uint64_t bits, int size, bool brain) {
     if (size == 32 || brain)
         return as_float(size == 32 ? bits : bits << 16);
     int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
-    double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+    if (exponent == 31 && fraction)
+        return NAN; /* a card drops its sign */
+    double magnitude = exponent == 31 ? INFINITY
                        : exponent     ? ldexp(fraction + 1024, exponent - 25)
                                       : ldexp(fraction, -24);
     return bits & 0x8000 ? -magnitude : magnitude;
