@@ -72,7 +72,7 @@ def jit(function: Callable[..., Any], /) -> Callable[..., Any]:
             return _run_plainly(function, positional, named, out)
         # A simple plan is tried with no look at the signature, which the library checks.
         plan = latest
-        if plan is not None and not named:
+        if plan is not None and not named and not (plan.watch and plan.watch.sees_change()):
             targets = plan.new_arrays if out is None else out if type(out) is tuple else (out,)
             handles = call(plan.pointer, plan.host_type, positional, targets)
             if type(handles) is tuple:

@@ -1,20 +1,15 @@
-"""The containers that `jit` looks into, and its watch on the objects that it does not."""
+"""The containers that `jit`, `grad` and the optimisers look into."""
 
 from __future__ import annotations
 
 import copy
-import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
-import jitfuse as jf
-
 from ._array import Array
 from ._exchange import is_numpy_array
 from ._tracing import TracedFloat
-
-_MOST_WATCHED_ITEMS = 1024
 
 
 class Value:
@@ -102,56 +97,3 @@ def in_order_of(result: Any, out: Any) -> list[Any]:
     if not isinstance(out, tuple | list):
         raise ValueError(f"jit: out has the keys {[*given]}, but the result has {[*wanted]}")
     return items_of(out)
-
-
-def _is_watched(value: Any) -> bool:
-    if isinstance(value, tuple | list | dict):
-        return len(value) <= _MOST_WATCHED_ITEMS
-    opaque = type | types.ModuleType | types.FunctionType | jf.DType | jf.random.Generator
-    return not (isinstance(value, opaque) or is_array(value))
-
-
-def _entry(holder: Any, key: Any) -> Any:
-    return holder[key] if isinstance(holder, list | dict) else getattr(holder, key)
-
-
-class Watch:
-    """What some objects held when a trace began, at any depth. A plan stands while they do."""
-
-    def __init__(self, objects: list[Any]) -> None:
-        self._entries: list[tuple[Any, Any, Any]] = []
-        self._tables: list[Any] = []
-        seen = set()
-        while objects:
-            holder = objects.pop()
-            if id(holder) in seen or not _is_watched(holder):
-                continue
-            seen.add(id(holder))
-            is_container = isinstance(holder, tuple | list | dict)
-            parts = (parts_of(holder) if is_container else attributes_of(holder)) or {}
-            objects += parts.values()
-            if not isinstance(holder, tuple):
-                self._entries += [(holder, key, value) for key, value in parts.items()]
-                table = holder if is_container else getattr(holder, "__dict__", None)
-                self._tables += [] if table is None else [table]
-
-    def end_trace(self) -> bool:
-        """Overlooks the arrays that the function left there. Says whether there is any to watch."""
-        self._sizes = [*map(len, self._tables)]
-        kept = []
-        for holder, key, value in self._entries:
-            try:
-                now = _entry(holder, key)
-            except (LookupError, AttributeError):
-                now = None
-            if now is value or Array not in map(type, items_of(now)):
-                kept.append((holder, key, value))
-        self._entries = kept
-        return bool(self._entries or self._tables)
-
-    def sees_change(self) -> bool:
-        try:
-            moved = any(_entry(holder, key) is not value for holder, key, value in self._entries)
-        except (LookupError, AttributeError):
-            return True
-        return moved or any(map(operator.ne, map(len, self._tables), self._sizes))

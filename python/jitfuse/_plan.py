@@ -8,7 +8,6 @@ import gc
 import operator
 import struct
 import sys
-import types
 import weakref
 from collections.abc import Callable
 from ctypes import c_bool, c_int, c_uint64, c_void_p, py_object
@@ -20,8 +19,9 @@ from . import _library as c
 from ._array import Array, own, store
 from ._devices import current, first_among, on
 from ._exchange import check_target, is_numpy_array, kernel_memory
-from ._nests import Value, Watch, in_order_of, is_array, items_of, mapped, outline_of
+from ._nests import Value, in_order_of, is_array, items_of, mapped, outline_of
 from ._tracing import WRITTEN_AFTER_READING, Trace, TracedFloat, state
+from ._watch import Watch
 
 _record = c.declare("jf_record", c_int, c_void_p)
 _prepare = c.declare("jf_prepare", c_int, c_void_p, c_int, c_void_p)
@@ -61,12 +61,6 @@ def _stand_in(trace: Trace, place: int, leaf: Any, device: str | None) -> Any:
     return array
 
 
-def _objects_behind(function: Any) -> list[Any]:
-    if isinstance(function, functools.partial):
-        return [*_objects_behind(function.func), *function.args, *function.keywords.values()]
-    return [function.__self__ if isinstance(function, types.MethodType) else function]
-
-
 def _evaluated(array: Array, _: list[Any]) -> Array:
     jf.eval(array)
     return array
@@ -81,7 +75,7 @@ class Plan:
         options = [item for item in items_of(arguments) if not _is_leaf(item)]
         if any(type(option).__module__ in _FOREIGN_GENERATORS for option in options):
             raise TypeError("jit: only the draws of a jf.random.Generator can be made anew")
-        watch = Watch(options + _objects_behind(function))
+        watch = Watch(function, options)
         made = c_void_p()
         try:
             c.check(_record(ctypes.byref(made)))
@@ -108,7 +102,7 @@ class Plan:
         results = self._template if type(self._template) is tuple else (self._template,)
         places = [result.place if type(result) is Value else None for result in results]
         self.is_simple = (
-            not (named or self._formulas or self._written or self.watch)
+            not (named or self._formulas or self._written)
             and len(positional) == len(leaves) == len(self._sources)
             and all(map(operator.is_, positional, leaves))
             and all(type(leaf) is float or getattr(leaf, "ndim", 0) for leaf in leaves)
