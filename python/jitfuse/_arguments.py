@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, cast
+from typing import SupportsFloat, SupportsIndex, cast
 
 from ._array import Array
+from ._exchange import holds_taped
 from ._library import INT64_MAX, AxisError
 
 INT_MAX = 2**31 - 1
@@ -19,6 +20,16 @@ def integer(name: str, value: SupportsIndex, limit: int = INT64_MAX) -> int:
     if abs(number) > limit:
         raise ValueError(f"{name}: {number} is out of range")
     return number
+
+
+def real(name: str, value: SupportsFloat) -> float:
+    """An argument that C takes as a number, and so has no gradient."""
+    if holds_taped(value):
+        raise TypeError(
+            f"{name}: an argument that is a plain number has no gradient. Use stop_gradient if it "
+            "is meant as a constant"
+        )
+    return float(value)
 
 
 def diagonal_number(k: SupportsIndex) -> int:

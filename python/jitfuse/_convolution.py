@@ -82,6 +82,7 @@ def average_pool(
     kernel_size: Integers,
     stride: Integers | None = None,
     padding: Integers = 0,
+    *,
     dilation: Integers = 1,
 ) -> Array:
     """The mean of each window, whose padding counts as zeros. The stride is as for `max_pool`."""

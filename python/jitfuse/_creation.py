@@ -10,7 +10,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, overload
 
 from . import _devices, _exchange
 from . import _library as c
-from ._arguments import diagonal_number, handle_list, integer, integers
+from ._arguments import diagonal_number, handle_list, integer, integers, real
 from ._array import Array, Operand, as_array, as_operand, is_python_number, own, viewable
 from ._devices import on
 from ._dtypes import DType, DTypeLike, float64, int64, resolve
@@ -264,7 +264,7 @@ def _python_number(value: Any) -> float:
     try:
         return operator.index(value)
     except TypeError:
-        return float(value)
+        return real("arange", value)
 
 
 def arange(

@@ -189,9 +189,9 @@ def _snapshots(value: Any) -> Any:
     return value
 
 
-def _holds_taped(value: Any) -> bool:
+def holds_taped(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
-        return any(map(_holds_taped, value.values() if type(value) is dict else value))
+        return any(map(holds_taped, value.values() if type(value) is dict else value))
     return isinstance(value, jf.Array) and _is_taped(value._handle)
 
 
@@ -199,7 +199,7 @@ def _checked(name: str, result: Any, *operands: Any) -> Any:
     """NumPy's result, unless it is floats that a gradient should have passed through."""
     results = result if isinstance(result, tuple | list) else (result,)
     kinds = {item.dtype.kind for item in results if hasattr(item, "__array_interface__")}
-    if kinds & {"f", "c"} and _holds_taped(operands):
+    if kinds & {"f", "c"} and holds_taped(operands):
         raise TypeError(
             f"grad: NumPy's {name} would lose the gradient of its operand. Use jitfuse's function, "
             "or stop_gradient if the result is meant as a constant"

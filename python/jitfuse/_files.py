@@ -1,4 +1,4 @@
-"""Arrays from and to .npy files and other libraries."""
+"""Arrays from and to .npy files."""
 
 from __future__ import annotations
 

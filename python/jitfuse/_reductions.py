@@ -7,7 +7,7 @@ from ctypes import c_bool, c_double, c_int, c_uint64, c_void_p
 from typing import SupportsIndex
 
 from . import _library as c
-from ._arguments import INT_MAX, axis_number, axis_within, integer, integers
+from ._arguments import INT_MAX, axis_number, axis_within, integer, integers, real
 from ._array import Array, Operand, as_array, own
 from ._creation import astype
 from ._dtypes import DTypeLike, float64
@@ -144,8 +144,8 @@ def _spread(
     if correction and ddof:
         raise ValueError(f"{name}: correction and ddof are the same setting; give only one")
     array = as_array(x) if dtype is None else astype(x, dtype, copy=False)
-    handle = function(array._handle, *c.axis_list(axis), keepdims, float(correction or ddof))
-    return own(handle, True)
+    lost = real(name, correction or ddof)
+    return own(function(array._handle, *c.axis_list(axis), keepdims, lost), True)
 
 
 def var(

@@ -12,10 +12,11 @@ from ._array import Array, Operand, apply, as_array, as_operand, own
 from ._creation import astype
 from ._dtypes import DTypeLike
 from ._indexing import take
+from ._joining import stack
 from ._library import AxisError
-from ._manipulation import reshape, stack
 from ._records import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 from ._reductions import count_nonzero
+from ._views import reshape
 
 __all__ = [
     "argsort",

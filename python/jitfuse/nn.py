@@ -8,7 +8,7 @@ from ctypes import c_bool, c_double, c_int, c_int64, c_uint64, c_void_p
 
 from . import _devices, random
 from . import _library as c
-from ._arguments import axis_number, integer
+from ._arguments import axis_number, integer, real
 from ._array import Array, Operand, as_array, as_operand, own
 from ._convolution import average_pool, conv, max_pool
 from ._library import Integers
@@ -88,7 +88,8 @@ def batch_norm(
     if training and not all(isinstance(r, Array | None) for r in (running_mean, running_var)):
         raise TypeError("batch_norm: running statistics are written, so must be jitfuse arrays")
     arrays = [as_operand(input), *map(_optional, (running_mean, running_var, weight, bias))]
-    return own(_batch_norm(*map(_handle, arrays), bool(training), float(momentum), float(eps)))
+    settings = real("batch_norm", momentum), real("batch_norm", eps)
+    return own(_batch_norm(*map(_handle, arrays), bool(training), *settings))
 
 
 def layer_norm(
@@ -101,7 +102,9 @@ def layer_norm(
     """Normalises over the last axes, which have this shape, as `weight` and `bias` do."""
     x, scale, shift = as_operand(input), _optional(weight), _optional(bias)
     shape = c.shape_list(normalized_shape)
-    return own(_layer_norm(x._handle, *shape, _handle(scale), _handle(shift), float(eps)))
+    return own(
+        _layer_norm(x._handle, *shape, _handle(scale), _handle(shift), real("layer_norm", eps))
+    )
 
 
 def dropout(
@@ -115,7 +118,7 @@ def dropout(
     x = as_operand(input)
     if not training:
         return own(_dropout(x._handle, 0, Key()))
-    return own(_dropout(x._handle, float(p), (generator or random._shared)._key()))
+    return own(_dropout(x._handle, real("dropout", p), (generator or random._shared)._key()))
 
 
 def relu(input: Operand) -> Array:
@@ -127,7 +130,7 @@ def relu(input: Operand) -> Array:
 def hardtanh(input: Operand, min_val: float = -1.0, max_val: float = 1.0) -> Array:
     """Each element, held between two bounds."""
     x = as_operand(input)
-    return own(_hardtanh(x._handle, float(min_val), float(max_val)), True)
+    return own(_hardtanh(x._handle, real("hardtanh", min_val), real("hardtanh", max_val)), True)
 
 
 def sigmoid(input: Operand) -> Array:

@@ -12,6 +12,7 @@ import jitfuse as jf
 
 from . import _library as c
 from . import _loans
+from ._arguments import real
 from ._array import Array, as_array, own
 from ._devices import first_among
 from ._nests import attributes_of, items_of, mapped
@@ -75,6 +76,9 @@ def _matched(params: Any, grads: Any) -> Iterator[Array | None]:
 
 class Optimizer(abc.ABC):
     """What the optimisers share: `step`, the rate `lr`, and `state`."""
+
+    # So that setting `momentum` or `learning_rate` is an error, and not ignored.
+    __slots__ = ("__weakref__", "_arrays", "_params", "_rate", "_state", "_weight_decay")
 
     def __init__(self, params: Any, lr: float | Array, weight_decay: float) -> None:
         self._params, self._arrays = mapped(params, lambda item: item), _arrays_in(params)
@@ -143,6 +147,8 @@ class Optimizer(abc.ABC):
 class SGD(Optimizer):
     """Gradient descent, with momentum if that is not 0."""
 
+    __slots__ = ("_settings", "_velocities")
+
     def __init__(
         self,
         params: Any,
@@ -162,6 +168,8 @@ class SGD(Optimizer):
 
 class Adagrad(Optimizer):
     """Divides each gradient by the root of the sum of its squares so far."""
+
+    __slots__ = ("_eps", "_sums")
 
     def __init__(
         self,
@@ -184,6 +192,8 @@ class Adagrad(Optimizer):
 
 class AdamW(Optimizer):
     """Adam, with a weight decay that acts on the parameters and not on their gradients."""
+
+    __slots__ = ("_means", "_settings", "_squares", "_steps")
 
     def __init__(
         self,
@@ -208,7 +218,7 @@ class AdamW(Optimizer):
 def _clipped(function: Any, grads: Any, limit: float, *rest: Any) -> Any:
     arrays = [as_array(item) for item in _arrays_in(grads)]
     handles = _handles(arrays)
-    c.check(function(len(arrays), handles, float(limit), handles, *rest))
+    c.check(function(len(arrays), handles, real("clip_grad", limit), handles, *rest))
     results = iter([own(handle) for handle in handles])
     return mapped(grads, lambda item: None if item is None else next(results))
 

@@ -19,6 +19,7 @@ from ._arguments import axis_within, integer
 from ._arguments import integers as _integer_list
 from ._array import Array, Operand, apply, as_array, as_operand, own
 from ._dtypes import DTypeLike, float64, int64, resolve
+from ._exchange import holds_taped
 from ._library import Integers
 from ._tracing import Key, TracedFloat, state
 
@@ -84,8 +85,8 @@ def _shape_for(name: str, size: Integers | None, *parameters: float | Array) -> 
 
 
 def _result(array: Array, size: Integers | None) -> Any:
-    """Without a size, a single value is a Python number, as in NumPy."""
-    return array.item() if size is None and not array.ndim else array
+    """Without a size, a single value is a Python number, as in NumPy, unless it has a gradient."""
+    return array.item() if size is None and not array.ndim and not holds_taped(array) else array
 
 
 def _population(name: str, source: Operand, axis: int) -> tuple[Array | None, int]:

@@ -231,7 +231,7 @@ jf_var jf_keep(jf_var x) {
 }
 
 jf_status jf_release(jf_var x) {
-    if (is_error_value(x))
+    if (!x.id || is_error_value(x))
         return JF_OK;
     enter();
     if (!find_var(x))

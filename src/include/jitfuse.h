@@ -108,13 +108,15 @@ JF_API jf_status jf_scope_end(jf_scope scope);
 /* Takes `x` out of its scope and returns it. The caller must then release it. */
 JF_API jf_var jf_keep(jf_var x);
 
-/* Releases a handle, whoever owns it. Pending results that use the array are unaffected. */
+/* Releases a handle, whoever owns it. Pending results that use the array are unaffected. Given
+ * JF_ABSENT or an error value, it does nothing. */
 JF_API jf_status jf_release(jf_var x);
 
 /* ---- Creation ---- */
 
 /* Weak scalars, which promote as Python's do: float32 * jf_real(2) is float32. Their values are
- * launch arguments, so a new value compiles nothing. */
+ * launch arguments, so a new value compiles nothing. As with NumPy's functions, the result of an op
+ * on them is an array: jf_negative(jf_real(2)) is a float64. */
 JF_API jf_var jf_bool(bool value);
 JF_API jf_var jf_int(int64_t value);
 JF_API jf_var jf_uint(uint64_t value);
@@ -830,12 +832,13 @@ JF_API jf_status jf_prepare(jf_plan *plan, int count, const jf_var *results);
 
 /* Runs on dense row-major memory. For a float or a key, `inputs` points at a double or a
  * jf_random_key. It allocates, locks and compiles nothing, but in the cases that the manual lists.
- * Outputs may overlap inputs. After a failure they hold anything. */
+ * Each output needs room for its result, whose dtype and size jf_dtype_of and jf_size give. Outputs
+ * may overlap inputs. After a failure they hold anything. */
 JF_API jf_status jf_run(jf_plan *plan, const void *const *inputs, void *const *outputs);
 
-/* The same, on arrays. Input k is arrays[k], or data[k] if that is JF_ABSENT. Result k goes to
- * destinations[k], or if that is NULL becomes the new array results[k]. A list that would be unused
- * may be NULL. */
+/* The same, on arrays. Input k is arrays[k], or data[k] if that is JF_ABSENT or the input is a
+ * float or a key. Result k goes to destinations[k], or if that is NULL becomes the new array
+ * results[k]. A list that would be unused may be NULL. */
 JF_API jf_status jf_call(jf_plan *plan, const jf_var *arrays, const void *const *data,
                          jf_var *results, void *const *destinations);
 

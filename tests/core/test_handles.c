@@ -11,6 +11,7 @@ static void a_scope_releases_all_but_what_is_kept(void) {
     CHECK_INTEGERS(kept, 2, 4);
     CHECK(jf_release(kept) == JF_OK);
     CHECK(jf_release(kept) == JF_ERROR_HANDLE);
+    CHECK(jf_release(JF_ABSENT) == JF_OK);
 }
 
 static void ending_a_scope_ends_those_inside_it(void) {

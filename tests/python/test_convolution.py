@@ -239,6 +239,10 @@ def check_pools(rng, shape, window, dtype):
     sums, spread, _ = convolved(x, ones, window, shape[1], cotangent)
     odd = np.choose(rng.choice(3, shape, p=[0.6, 0.3, 0.1]), [x, dtype(-np.inf), dtype(np.nan)])
     best, dx = max_pooled(odd, window, cotangent)
+
+    def average(x):
+        return nn.average_pool(x, *window[:3], dilation=window[3])
+
     for isa in isas():
         jf.set_option("isa", isa)
         label = f"{shape}, {window} on {isa}"
@@ -246,8 +250,8 @@ def check_pools(rng, shape, window, dtype):
         assert_within(
             gradients(lambda x: nn.max_pool(x, *window) * cotangent, odd)[0], dx, 0, label
         )
-        assert_within(nn.average_pool(x, *window), sums / count, 0, label)
-        (got,) = gradients(lambda x: nn.average_pool(x, *window) * (cotangent * count), x)
+        assert_within(average(x), sums / count, 0, label)
+        (got,) = gradients(lambda x: average(x) * (cotangent * count), x)
         assert_within(got, spread, 0, label)
 
 

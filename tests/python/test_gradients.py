@@ -274,3 +274,24 @@ def test_a_graph_that_differs_for_each_sample_stops_compiling():
             for _ in range(200):
                 jf.eval(*jf.grad(loss)(weights))
     assert counts["compiles"] <= 10
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: jf.nn.hardtanh(jf.full(3, 9.0), 0, a),
+        lambda a: jf.arange(a, a + 2.5),
+        lambda a: jf.nn.dropout(jf.ones(3), a),
+        lambda a: jf.nn.layer_norm(jf.arange(3.0), 3, eps=a),
+        lambda a: jf.var(jf.arange(3.0), correction=a),
+        lambda a: jf.optim.clip_grad_value(jf.ones(3), a),
+    ],
+)
+def test_a_plain_number_does_not_lose_a_gradient_silently(function):
+    with pytest.raises(TypeError, match="has no gradient"):
+        jf.grad(lambda a: jf.sum(function(a)))(0.5)
+    assert jf.grad(lambda a: a + jf.sum(function(jf.stop_gradient(a))))(0.5) == 1
+
+
+def test_a_single_draw_has_a_gradient():
+    assert jf.grad(lambda mean: jf.random.normal(3 * mean, 1.0))(2.0) == 3

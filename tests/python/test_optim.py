@@ -1,5 +1,6 @@
 """Optimisers and clipping, against their formulas in NumPy."""
 
+import copy
 import dataclasses
 import types
 
@@ -224,3 +225,17 @@ def test_errors(call, error, words):
     with pytest.raises(error, match=f"^{words}"):
         call(p)
     assert p.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("kind", [jf.optim.SGD, jf.optim.Adagrad, jf.optim.AdamW])
+def test_a_setting_that_is_fixed_cannot_be_set(kind):
+    optimizer = kind([jf.ones(2)])
+    with pytest.raises(AttributeError):
+        optimizer.weight_decay = 0.1
+
+
+def test_a_copy_of_an_optimiser_goes_its_own_way():
+    params = [jf.ones(2)]
+    others, optimizer = copy.deepcopy((params, jf.optim.SGD(params, 0.5, 0.9)))
+    optimizer.step([jf.ones(2)])
+    assert [params[0].tolist(), others[0].tolist()] == [[1, 1], [0.5, 0.5]]
