@@ -52,7 +52,10 @@ class _Options(ctypes.Structure):
 
 _export = _declare_with_errno("jf_export", c_int, c_void_p, c_char_p, c_char_p, POINTER(_Options))
 
-_REMAINDER = "fmod({0}, {1}) + (fmod({0}, {1}) != 0 && ({0} < 0) != ({1} < 0) ? {1} : 0)"
+# As Python has them, with its signs of zero.
+_CROSSES = "fmod({0}, {1}) != 0 && ({0} < 0) != ({1} < 0)"
+_REMAINDER = "copysign(fmod({0}, {1}) + (" + _CROSSES + " ? {1} : 0), {1})"
+_QUOTIENT = "copysign(round(({0} - fmod({0}, {1})) / {1}) - (" + _CROSSES + "), {0} / {1})"
 
 
 def _operator(pattern: str, reflected: bool = False) -> Callable[..., _Formula]:
@@ -78,7 +81,7 @@ class _Formula:
     __truediv__, __rtruediv__ = _operators("{} / {}")
     __pow__, __rpow__ = _operators("pow({}, {})")
     __mod__, __rmod__ = _operators(_REMAINDER)
-    __floordiv__, __rfloordiv__ = _operators("round(({0} - (" + _REMAINDER + ")) / {1})")
+    __floordiv__, __rfloordiv__ = _operators(_QUOTIENT)
     __neg__, __pos__, __abs__ = _operator("-{}"), _operator("{}"), _operator("fabs({})")
 
 
@@ -157,6 +160,16 @@ def _labelled(label: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _labelled(f"{label}{'' if type(key) is int else '_'}{key}", item)
 
 
+def _distinct(labels: list[str]) -> list[str]:
+    """Generators of one name would be one parameter."""
+    taken: dict[str, None] = {}
+    for label in labels:
+        while label in taken:
+            label += "_"
+        taken[label] = None
+    return [*taken]
+
+
 def _argument_names(function: Callable[..., Any], count: int) -> list[str]:
     import inspect
 
@@ -183,8 +196,7 @@ def _trace(plan: int | None, function: Callable[..., Any], examples: Any) -> _Op
     if any(type(item).__module__ in _FOREIGN_GENERATORS for _, item in items):
         raise TypeError("export: only the draws of a jf.random.Generator can be made anew")
     labels, leaves = [[pair[k] for pair in items if _is_leaf(pair[1])] for k in (0, 1)]
-    labels = [label + "_" * labels[:k].count(label) for k, label in enumerate(labels)]
-    state.trace = trace = _Export(plan, labels)
+    state.trace = trace = _Export(plan, _distinct(labels))
     device = first_among(leaves)
     stand_ins = iter([trace.take(place, leaf, device) for place, leaf in enumerate(leaves)])
     traced = mapped(examples, lambda item: next(stand_ins) if _is_leaf(item) else item)
@@ -206,6 +218,13 @@ def _trace(plan: int | None, function: Callable[..., Any], examples: Any) -> _Op
         (_Input * len(inputs))(*inputs),
         (c_char_p * len(results))(*[label.encode() for label, _ in results]),
     )
+
+
+def _blamed_file(directory: str, name: str) -> str:
+    """The one that the latest error names, or else their directory."""
+    message = os.fsdecode(c.jf_last_error())
+    paths = [f"{directory}/{name}.{suffix}" for suffix in ("h", "c", "cu")]
+    return next((path for path in paths if f"'{path}'" in message), directory)
 
 
 def export(
@@ -238,7 +257,8 @@ def export(
                 state.trace = None
             if is_second_look or not _left_arrays(plan):
                 options.device = encoded(device)
-                _check(_export(plan, spelled, os.fsencode(path), options), path)
+                if status := _export(plan, spelled, os.fsencode(path), options):
+                    _check(status, _blamed_file(path, name))
                 return
         finally:
             _free_plan(plan)

@@ -110,7 +110,7 @@ int64_t device_stop_timer(device_id device, device_timer *timer);
 /* ---- Work that is written down, and not done ---- */
 
 /* While a thread has one, it takes that thread's calls of the same names, and no device is opened.
- * Every dtype passes device_check_dtype, and nothing is timed. */
+ * device_open describes a card that has every dtype, and nothing is timed. */
 typedef struct device_recorder device_recorder;
 struct device_recorder {
     char *(*take)(device_recorder *self, size_t bytes);

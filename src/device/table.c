@@ -106,13 +106,14 @@ static open_device *find_or_open(device_id id) {
 _Thread_local device_recorder *thread_recorder;
 
 const device_facts *device_open(device_id device) {
+    static const device_facts any_card = {.has_float64 = true};
+    if (thread_recorder)
+        return &any_card;
     open_device *found = find_or_open(device);
     return found ? &found->facts : NULL;
 }
 
 jf_status device_check_dtype(device_id device, jf_dtype dtype) {
-    if (thread_recorder)
-        return JF_OK;
     const device_facts *facts = device_open(device);
     if (!facts)
         return error_status();

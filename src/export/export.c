@@ -1,8 +1,12 @@
 /* jf_export. Both files are complete in memory before either is written. */
 #include "export/export.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/float_mode.h"
 #include "codegen/templates.h"
@@ -52,12 +56,23 @@ static jf_status make_texts(exporting *e, const jf_export_options *options, text
     return text_close(&texts[SOURCE]);
 }
 
+static jf_status check_replaceable(const char *path) {
+    struct stat old;
+    if (stat(path, &old) != 0)
+        return JF_OK;
+    errno = EISDIR;
+    if (S_ISDIR(old.st_mode) || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
+        return fail_file("export", "write", path);
+    return JF_OK;
+}
+
 static jf_status save_texts(exporting *e, const char *directory, const text_file *texts) {
     const char *paths[] = {text_of(e, "%s/%s.h", directory, e->name),
                            text_of(e, "%s/%s.%s", directory, e->name, e->cuda ? "cu" : "c")};
     if (e->list.failed)
         return fail_memory();
-    /* The larger goes first, as it is the likelier to fail. */
+    /* The two must not part. The larger goes first, as it is the likelier to fail. */
+    TRY(check_replaceable(paths[HEADER]));
     for (int k = SOURCE; k >= HEADER; k--)
         TRY(file_save("export", paths[k], 1, &(file_piece){texts[k].bytes, texts[k].size}));
     return JF_OK;

@@ -126,6 +126,10 @@ jf_status check_name_is_free(const char *name, const char *text);
 /* `wanted`, with what it needs to be a parameter's name, and unlike those so far. */
 const char *parameter_name(exporting *e, const char *wanted);
 
+/* Writes what sets aside each macro that a user's `text` may have another use for, or with
+ * `restores` what brings them back. */
+void write_hidden_macros(FILE *to, const char *text, bool restores);
+
 /* Writes a #define that puts `prefix` before each name in `header` that may be the user's own. */
 void write_renames(FILE *to, const char *prefix, const char *header, const char *end,
                    const char *whole);

@@ -15,6 +15,7 @@
 #include "indexing/indexing.h"
 #include "order/gradient.h"
 #include "products/product.h"
+#include "runtime/launch.h"
 
 typedef struct call {
     exporting *e;
@@ -293,19 +294,6 @@ static jf_status describe_arrays(const call *c, const step *s, const char *names
     return JF_OK;
 }
 
-/* They have no memory. Gives the arguments. */
-static const int64_t *read_arrays(const group *g, routine_array *arrays, int64_t *offsets) {
-    const int64_t *words = (const int64_t *)g->stages[0].scalars;
-    for (int k = 0; k < g->array_count; k++) {
-        const int rank = (int)words[DESCRIBED_RANK];
-        const int64_t *shape = words + DESCRIBED_SHAPE;
-        arrays[k] = (routine_array){NULL, words[DESCRIBED_DTYPE], rank, shape, shape + rank};
-        offsets[k] = words[DESCRIBED_OFFSET];
-        words = shape + rank + rank;
-    }
-    return words;
-}
-
 static const plain_form *form_of(const group *g) {
     for (size_t k = 0; k < sizeof plain_forms / sizeof *plain_forms; k++)
         if (strcmp(plain_forms[k].routine, g->routine->name) == 0)
@@ -323,7 +311,7 @@ jf_status describe_routine(exporting *e, function *f, const step *s) {
         return refuse_routine(s->g->routine);
     routine_array arrays[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS] = {0};
     int64_t offsets[JF_MAX_CODE_ARRAYS + MAX_CALL_OUTPUTS] = {0};
-    const int64_t *argument = read_arrays(s->g, arrays, offsets);
+    const int64_t *argument = routine_layouts(s->g, arrays, offsets);
     const call c = {e, f, f->record, s->g->array_count, arrays, offsets, argument};
     if (plain->describe == describe_matmul && dtype_is_half(arrays->dtype))
         return fail(JF_ERROR_VALUE, "export: a device's matmul of halves has no form in C. Record "
@@ -389,7 +377,7 @@ static jf_status describe_code_call(exporting *e, function *f, const step *s) {
 }
 
 /* The CPU's source, from the macros of scalar/code_names.jf on. Kernels share the file, so what
- * each declares is renamed, and what it defines is undone. */
+ * each declares is renamed, what it defines is undone, and the file's own macros are hidden. */
 static jf_status write_code(exporting *e, const function *f, const char *kernel) {
     const char *prefix = text_of(e, "%s_step%d_", e->name, f->number);
     const char *header = strchr(strstr(kernel, "#undef out"), '\n');
@@ -400,10 +388,12 @@ static jf_status write_code(exporting *e, const function *f, const char *kernel)
     write_renames(renames.stream, prefix, header, body, kernel);
     jf_status status = text_close(&renames);
     if (status == JF_OK) {
+        write_hidden_macros(e->kernels, header, false);
         fputs(renames.bytes, e->kernels);
         write_tidily(e->kernels, kernel);
         write_undefines(e->kernels, kernel);
         write_undefines(e->kernels, renames.bytes);
+        write_hidden_macros(e->kernels, header, true);
     }
     free(renames.bytes);
     return status;

@@ -127,6 +127,9 @@ static jf_status place_input(exporting *e, int k, const jf_export_input *given) 
     if (given->formula && input->kind != INPUT_REAL)
         return fail(JF_ERROR_VALUE, "export: input %d is no float, so it can have no formula",
                     input->position);
+    if (given->formula && given->value)
+        return fail(JF_ERROR_VALUE, "export: input %d has both a value and a formula",
+                    input->position);
     region made = {.holds = captured ? INPUT_ARRAY : input->kind,
                    .form = input->kind == INPUT_KEY ? key_form : input->form,
                    .written = input->written >= 0 || input->kind == INPUT_KEY,

@@ -58,6 +58,7 @@ static void test_refusals(void) {
         {[1] = {.formula = "$2"}},
         {[1] = {.formula = "$0"}},
         {[1] = {.formula = ""}},
+        {[1] = {.value = &(double){2}, .formula = "1"}},
         {[2] = {.formula = "1; @NAME"}},
         {[2] = {.formula = "1 /* $1"}},
     };

@@ -19,7 +19,8 @@ COPIES = {1: "cuMemcpyHtoDAsync_v2", 2: "cuMemcpyDtoHAsync_v2", 3: "cuMemcpyDtoD
 def nvcc(directory, *arguments):
     program = next(path for folder in ("bin", "*/bin") for path in TOOLKIT.glob(f"{folder}/nvcc"))
     strict = ["--Werror", "all-warnings", "-Xcompiler", "-Wall,-Werror,-fPIC"]
-    run(program, "-std=c++17", "--fmad=false", *strict, *arguments, cwd=directory)
+    libraries = f"-L{program.parents[1]}/lib"  # where the wheels have them; nvcc looks in lib64
+    run(program, "-std=c++17", "--fmad=false", libraries, *strict, *arguments, cwd=directory)
 
 
 class Card:

@@ -10,7 +10,8 @@ import jitfuse as jf
 from export_cases import CASES, every_op, op_values
 from export_support import FAST, STRICT, Exported, assert_close, check
 from graphs import Program
-from support import NUMPY_DTYPES, assert_same, assert_within, run
+from sampling import sampled
+from support import NUMPY_DTYPES, assert_same, assert_within, run, run_python
 from test_cluster import failure
 
 BUILDS = {
@@ -138,6 +139,26 @@ def test_a_generator_is_a_key_that_moves_on(tmp_path):
     assert key.tolist() == [7, 4]
 
 
+def test_generators_whose_names_are_spelled_alike_stay_apart(tmp_path):
+    def draw(generators):
+        return [generator.integers(0, 1000, 3) for generator in generators.values()]
+
+    generators = {key: jf.random.Generator(k) for k, key in enumerate(["é", "è", "éè"])}
+    exported = Exported(tmp_path, draw, generators)
+    assert exported.header.count("a random key") == 3
+    keys = [np.array([k, 0], np.uint64) for k in range(3)]
+    for got, want in zip(exported(*keys), draw(generators), strict=True):
+        assert_same(got, want)
+
+
+def test_floats_divide_as_in_python(tmp_path):
+    exported = Exported(tmp_path, divmod, 1.0, 1.0)
+    sizes = [0.1, 1.0, 2.0, 7.5, 1e300]
+    for a in 0.0, -0.0, *sizes, *[-size for size in sizes]:
+        for b in *sizes, np.inf, *[-size for size in sizes], -np.inf:
+            assert repr((*map(float, exported(a, b)),)) == repr(divmod(a, b))
+
+
 def test_captured_arrays_are_constants(tmp_path):
     host = np.random.default_rng(0).standard_normal(1 << 18).astype(">f4")
     lazy, flags = jf.arange(4) * 2, jf.asarray([True, False, True, True])
@@ -164,6 +185,22 @@ def test_an_index_out_of_range_stops_the_call(tmp_path, function):
     assert exported.status(x, np.array([0, 2])) == 0
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_users_op_outlives_its_arrays(tmp_path, target):
+    program = f"""
+        op = jf.elementwise("odd", ["a"], "@a * 12345")
+        function = lambda x: jf.nn.softmax(op(op(x) - jf.sum(x, axis=1, keepdims=True)))
+        jf.export(function, jf.ones((3, 99)), name="f", directory={str(tmp_path)!r},
+                  device={target!r})
+        report(True)
+    """
+    assert run_python(program, MALLOC_PERTURB_=165, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
+    [source] = tmp_path.glob("f.c*")
+    assert source.read_bytes().isascii()
+    assert source.read_text().count(" * 12345") >= 2
+
+
+@pytest.mark.cpu
 def test_users_ops_and_kernels(tmp_path):
     op = jf.elementwise(
         "blend", ["a", "b"], "fmax(@a, 0) * expf(@b) + ('@' == 64 ? 1 : sizeof \"/*{\")"
@@ -183,6 +220,42 @@ def test_users_ops_and_kernels(tmp_path):
         return op(x, x[0]), kernels
 
     check(tmp_path, function, X)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("build", ["gcc-O2", pytest.param("clang-O0", marks=pytest.mark.full)])
+def test_a_users_kernel_means_what_it_does_in_the_runtime(tmp_path, build):
+    header = """
+        #ifndef UNROLL
+        #define UNROLL 4
+        #endif
+        #define INLINE static inline
+        enum { STEP = 2 };
+        INLINE int chosen(void) {
+        #ifdef VERBOSE
+            return -1;
+        #elif 0 || \\
+            defined(other)
+            return -2;
+        #endif
+            return UNROLL + STEP;
+        }"""
+    source = """
+        const int STORED = 3, largest = @in0(0);
+        float one = @in0(1);
+        @out(0) = chosen() * STORED;
+        @out(1) = largest + 1 > largest;
+        @out(2) = *(int *)&one;
+        switch (@in0(1)) { case 1: @out(3)++; case 2: @out(3)++; }"""
+
+    def function(x):
+        return [jf.code((4,), x.dtype, [x], cpu_header=header, cpu_src=source) + k for k in (0, 1)]
+
+    x = np.array([2**31 - 1, 1], np.int32)
+    want = np.array([18, 0, 0x3F800000, 2], np.int32)
+    assert_same(function(jf.asarray(x))[0], want)
+    for k, got in enumerate(Exported(tmp_path, function, x, **BUILDS[build])(x)):
+        assert_same(got, want + k)
 
 
 def test_two_exports_link_into_a_cplusplus_program(tmp_path):
@@ -240,12 +313,44 @@ def test_the_text_repeats(tmp_path):
         "exp_f32",
         "INLINE",
         "fewer",
+        "math",
+        "features",
     ],
 )
 def test_bad_names(tmp_path, name):
     with pytest.raises(ValueError, match=r"export: .*name"):
         jf.export(jf.exp, X, name=name, directory=tmp_path)
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.full
+def test_every_name_of_the_included_headers_is_refused(tmp_path):
+    jf.export(jf.exp, X, name="f", directory=tmp_path)
+    includes = re.findall(r"#include <.*>\n", (tmp_path / "f.c").read_text())
+    (tmp_path / "all.c").write_text("".join(includes))
+    text = run("cc", "-std=c11", "-E", "-P", "-dD", tmp_path / "all.c").stdout
+    declarations = re.sub(r'(?m)^#.*|"[^"]*"|{[^{}]*}', "", text)
+    names = re.findall(r"#define ([A-Za-z]\w*)", text) + re.findall(r"\b[A-Za-z]\w*", declarations)
+    assert "strtof" in names
+    for name in set(names):
+        with pytest.raises(ValueError, match=r"export: .*name"):
+            jf.export(jf.exp, X, name=name, directory=tmp_path)
+
+
+def test_a_header_that_cannot_be_replaced_keeps_its_source(tmp_path):
+    (tmp_path / "f.c").write_text("earlier")
+    (tmp_path / "f.h").mkdir()
+    with pytest.raises(IsADirectoryError, match=r"f\.h"):
+        jf.export(jf.exp, X, name="f", directory=tmp_path)
+    assert (tmp_path / "f.c").read_text() == "earlier"
+
+
+def test_a_source_refuses_a_header_with_a_smaller_arena(tmp_path):
+    jf.export(jf.sort, X, name="f", directory=tmp_path)
+    smaller = (tmp_path / "f.h").read_text()
+    jf.export(jf.sort, np.tile(X, 99), name="f", directory=tmp_path)
+    (tmp_path / "f.h").write_text(smaller)
+    assert "another export" in run("cc", "-fsyntax-only", tmp_path / "f.c", status=1).stderr
 
 
 def test_a_plan_that_was_recorded_on_a_device(tmp_path, device):
@@ -284,10 +389,17 @@ def test_refusals_leave_no_file(tmp_path):
     assert_same(jf.asarray(X) + 1, X + 1)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("seed", range(100))
+class TraceableProgram(Program):
+    def mask(self, shape):
+        """Made from a list. Any other is traced, so its count cannot give a shape."""
+        values = self.rng.random(shape) < self.choose([0.01, 0.5, 0.999])
+        flat = f"jf.asarray({self.store(values.ravel().tolist())}, dtype='bool')"
+        return self.define(f"jf.reshape({flat}, {values.shape})", values)
+
+
+@pytest.mark.parametrize("seed", sampled(range(100), range(2)))
 def test_random_programs(tmp_path, seed):
-    program = Program(seed)
+    program = TraceableProgram(seed)
     lines = [line for line in program.lines if not line.startswith("jf.eval")]
     wanted = []
 

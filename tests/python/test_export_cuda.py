@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitfuse as jf
-from cuda_support import with_stand_in
+from cuda_support import hiding, with_stand_in
 from export_card import nvcc
 from export_cases import CASES
 from support import run_python
@@ -70,6 +70,18 @@ def test_users_ops_and_kernels(tmp_path):
     assert run_python(START, program, **with_stand_in(DIRECTORY=tmp_path))
 
 
+def test_the_text_needs_no_back_end_and_depends_on_none(tmp_path):
+    program = """
+        import pathlib, numpy as np
+        directory, x = pathlib.Path(os.environ["DIRECTORY"]), np.ones((2048, 2048))
+        jf.export(lambda x: jf.exp(x) @ x, x, name="f", directory=directory, device="cuda")
+        report((directory / "f.cu").read_text())
+    """
+    with_both = run_python(program, **with_stand_in(DIRECTORY=tmp_path))
+    for library in "libOpenCL", "libcuda.so", "libnvrtc":
+        assert run_python(program, **hiding(library, DIRECTORY=tmp_path)) == with_both
+
+
 def test_two_exports_link_as_machine_code(tmp_path):
     for name in "first", "second":
         jf.export(jf.exp, np.ones(9), name=name, directory=tmp_path, device="cuda")
@@ -81,6 +93,7 @@ def test_two_exports_link_as_machine_code(tmp_path):
     nvcc(tmp_path, "-arch=sm_90", "first.cu", "second.cu", "main.c", "-o", "main")
 
 
+@pytest.mark.cpu
 def test_a_kernel_for_the_cpu_is_refused(tmp_path):
     def function(x):
         return jf.code((1,), x.dtype, [x], cpu_src="@out(0) = @in0(0);")
