@@ -35,6 +35,8 @@ test(
   suite: 'device',
 )
 
+executable('translate', 'translate.c', dependencies: core_internal_dep)
+
 subdir('fused')
 subdir('linear')
 subdir('routines')

@@ -55,8 +55,10 @@ def settings(pytestconfig):
         jf.set_option(name, None)
     jf.set_option("tier", "tcc")
     jf.set_option("device", pytestconfig.getoption("everywhere"))
-    if kept := pytestconfig.getoption("keep_kernels"):
-        jf.set_option("cache", kept)
+    kept = pytestconfig.getoption("keep_kernels")
+    jf.set_option("cache", kept or "off")
+    if kept:
+        jf.set_option("cache_limit", "64G")
     yield
     if kept:
         jf.wait_compiles()

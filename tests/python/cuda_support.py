@@ -4,6 +4,8 @@ import ctypes
 import functools
 import os
 import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import database, run_python
@@ -11,6 +13,7 @@ from support import database, run_python
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build-dev"
 STAND_IN = BUILD / "tests/cuda"
+ARCHITECTURES = ["sm_75", "sm_90"]
 
 # A toolkit, or the folder `nvidia` of NVIDIA's wheels.
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
@@ -86,8 +89,22 @@ def local_bytes(source, architecture):
     return max(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill)", log)))
 
 
-def stored_kernels(cache):
-    """The source of each key that was compiled for CUDA."""
-    query = "SELECT key, source FROM kernels JOIN contents USING (id) WHERE tier = 'cuda'"
+def with_local_memory(kernels, architecture):
+    """The keys of the kernels that have any. All must compile."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        sizes = pool.map(lambda source: local_bytes(source, architecture), kernels.values())
+        return [key for key, size in zip(kernels, sizes, strict=True) if size]
+
+
+def stored_kernels(cache, tier="cuda"):
+    """The source of each key that was compiled for that back end."""
+    query = "SELECT key, source FROM kernels JOIN contents USING (id) WHERE tier = ?"
     with database(cache) as connection:
-        return dict(connection.execute(query))
+        return dict(connection.execute(query, [tier]))
+
+
+def translate(keys):
+    """The CUDA text of each key."""
+    program, text = BUILD / "tests/device/translate", "".join(f"{key}\0" for key in keys)
+    done = subprocess.run(program, input=text, stdout=subprocess.PIPE, text=True, check=True)
+    return dict(zip(keys, done.stdout.split("\0")[:-1], strict=True))

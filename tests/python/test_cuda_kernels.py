@@ -1,31 +1,28 @@
 """Kernels' CUDA text: run on the stand-in, and compiled by the real NVRTC for two architectures."""
 
-import os
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import jitfuse as jf
-from cuda_support import BUILD, ROOT, local_bytes, stored_kernels, with_stand_in
+from cuda_support import (
+    ARCHITECTURES,
+    BUILD,
+    ROOT,
+    stored_kernels,
+    translate,
+    with_local_memory,
+    with_stand_in,
+)
 from support import environment, run
 
 sys.path.append(str(ROOT / "bench"))
 from workloads import WORKLOADS
 
 pytestmark = pytest.mark.cpu
-
-ARCHITECTURES = ["sm_75", "sm_90"]
-
-
-def with_local_memory(kernels, architecture):
-    """The keys of the kernels that have any. All must compile."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sizes = pool.map(lambda source: local_bytes(source, architecture), kernels.values())
-        return [key for key, size in zip(kernels, sizes, strict=True) if size]
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +47,17 @@ def test_the_sample_runs_every_template(sample):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_sample_compiles(sample, architecture):
     assert with_local_memory(sample, architecture) == []
+
+
+def test_keys_from_opencl_give_the_text_that_cuda_compiles(cache):
+    jf.set_option("cache", cache)
+    jf.set_option("device", "opencl")
+    x = jf.asarray(np.arange(12.0, dtype="float32"))
+    y = jf.sum(jf.tanh(x) * 5 - x * x)
+    expected = {kernel.key: kernel.source for kernel in jf.explain(y, device="cuda").kernels}
+    jf.eval(y)
+    jf.wait_compiles()
+    assert translate(stored_kernels(cache, "opencl")) == expected
 
 
 class Blanks:

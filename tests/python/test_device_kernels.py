@@ -10,13 +10,9 @@ import test_pitfalls
 from cuda_support import ROOT
 from device_formulas import CASES, Case, along, layer_norm, normalised, plus
 from graphs import Program
+from sampling import sampled
 from support import NUMPY_DTYPES, assert_same, counting, random_values, run
 from test_pitfalls import constant, tiled  # noqa: F401
-
-
-def sampled(values, usual):
-    """Those not among the usual ones run only with --full."""
-    return [v if v in usual else pytest.param(v, marks=pytest.mark.full) for v in values]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -7,15 +7,14 @@ import jitfuse as jf
 import reference
 import test_half
 from plain_support import FROM_LIBRARY, assert_op, operands, worst_error
+from sampling import sampled
 from support import DTYPES, FLOATS, assert_same
 
 # These come from the device's library, which OpenCL lets be further out than jitfuse's own.
 ALLOWED = {"tan": 5, "atan": 5, "atan2": 6, "pow": 16}
 
 SAMPLED = ["bool", "int8", "uint64", *FLOATS]
-some_dtypes = pytest.mark.parametrize(
-    "dtype", [pytest.param(d, marks=[] if d in SAMPLED else pytest.mark.full) for d in DTYPES]
-)
+some_dtypes = pytest.mark.parametrize("dtype", sampled(DTYPES, SAMPLED))
 
 
 @pytest.fixture(autouse=True)

@@ -12,17 +12,13 @@ import pytest
 
 import jitfuse as jf
 from jitfuse import nn, optim
+from sampling import sampled
 from sorting_support import ALL_DTYPES, PATTERNS, assert_bits, awkward
 from support import SIGNED, UNSIGNED, assert_same, random_values, run
 
 pytestmark = pytest.mark.usefixtures("device")
 
 BLOCK_ROW, RADIX_TILE, MASK_CHUNK = 9 * 256, 17 * 256, 16 * 256
-
-
-def sample(values, *usual):
-    """All of the values with --full, and otherwise the usual ones."""
-    return [v if v in usual else pytest.param(v, marks=pytest.mark.full) for v in values]
 
 
 def on_cpu(host):
@@ -52,27 +48,27 @@ def test_small_sorts():
     check_sort(awkward(BLOCK_ROW + 1, "float16"))
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "uint8", "float32", "int64", "complex128"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["uint8", "float32", "int64", "complex128"]))
 def test_short_rows(dtype):
     shapes = [(1,), (700, 1), (300, 2), (257, 9), (129, 10), (90, 19), (5, 577), (2, 1280)]
     for k, shape in enumerate([*shapes, (3, 1153), (0, 5), (5, 0)]):
         check_sort(awkward(shape, dtype), descending=k % 2 == 1)
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "int8", "float32", "float64", "complex128"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["int8", "float32", "float64", "complex128"]))
 def test_long_rows(dtype):
     shapes = [(1281,), (BLOCK_ROW,), (BLOCK_ROW + 1,), (RADIX_TILE,), (3, RADIX_TILE + 1), (30011,)]
     for k, shape in enumerate(shapes):
         check_sort(awkward(shape, dtype), descending=k % 2 == 1)
 
 
-@pytest.mark.parametrize("pattern", sample(PATTERNS, "few", "equal", "falling"))
+@pytest.mark.parametrize("pattern", sampled(PATTERNS, ["few", "equal", "falling"]))
 def test_patterns(pattern):
     for length in (2000, 3 * RADIX_TILE):
         check_sort(PATTERNS[pattern](rng_for(length), length).astype("float32"))
 
 
-@pytest.mark.parametrize("shape", sample([(2049, RADIX_TILE + 1), (2049 * RADIX_TILE + 5,)]))
+@pytest.mark.parametrize("shape", sampled([(2049, RADIX_TILE + 1), (2049 * RADIX_TILE + 5,)], []))
 def test_blocks_that_take_several_tiles(shape):
     check_sort(rng_for(0).integers(-300, 300, shape, "int16"))
 
@@ -85,7 +81,7 @@ def test_sorts_along_any_axis_and_their_gradient():
     assert_same(found, weights[np.argsort(np.argsort(host))])
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "int64", "float32", "complex64"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["int64", "float32", "complex64"]))
 def test_small_searches(dtype):
     sought = awkward((3, 90), dtype)
     for length in (0, 1, 2, 77):
@@ -133,7 +129,7 @@ def test_small_scans():
     check_scan("cumulative_prod", exact_terms("prod", (9, 11), "complex64"), 1, initial=True)
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "int64", "float32", "complex128"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["int64", "float32", "complex128"]))
 @pytest.mark.parametrize("name", ["cumulative_sum", "cumulative_prod"])
 def test_scans_along_every_axis(name, dtype):
     for k, shape in enumerate(SCANNED):
@@ -165,7 +161,7 @@ def test_special_values_in_scans():
     assert_bits(first, np.array([np.inf], "complex128"))
 
 
-@pytest.mark.parametrize("dtype", sample(["float16", "float32", "float64"], "float32"))
+@pytest.mark.parametrize("dtype", sampled(["float16", "float32", "float64"], ["float32"]))
 def test_a_running_product_is_rounded_into_range_last(dtype):
     host, limits = awkward((2000, 4), dtype), np.finfo(dtype)
     with np.errstate(all="ignore"):
@@ -186,7 +182,7 @@ def slopes_of_products(x, axis):
     return slope(x), jf.grad(lambda x: jf.sum(slope(x)))(x)
 
 
-@pytest.mark.parametrize("dtype", sample(["float32", "float64"], "float64"))
+@pytest.mark.parametrize("dtype", sampled(["float32", "float64"], ["float64"]))
 def test_the_recurrence(dtype):
     for shape, axis in [((1,), 0), ((2,), 0), ((4000,), 0), ((3, 90, 34), 1), ((300, 7), 1)]:
         host = np.exp(rng_for(*shape).standard_normal(shape) / 100).astype(dtype)
@@ -238,7 +234,7 @@ def test_small_picks():
     check_picks(awkward((9, 7), "float32"), (rng.integers(-9, 9, 40), rng.integers(-7, 7, 40)))
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "uint8", "float32", "complex128"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["uint8", "float32", "complex128"]))
 def test_masks(dtype):
     rng = rng_for(6)
     for size in (1, MASK_CHUNK, 3 * MASK_CHUNK + 5):
@@ -251,7 +247,7 @@ def test_masks(dtype):
     check_picks(host, (np.arange(6) == 4,))
 
 
-@pytest.mark.parametrize("dtype", sample(ALL_DTYPES, "float32"))
+@pytest.mark.parametrize("dtype", sampled(ALL_DTYPES, ["float32"]))
 def test_the_last_write_wins(dtype):
     rng = rng_for(7)
     for extent, count in [(1, 5), (9, 1), (256, 3000), (257, 3000), (70000, 20000), (5, 0)]:
@@ -401,7 +397,7 @@ def test_small_embedding():
     check_embedding(7, 3, rng_for(9).integers(0, 5, 300, "int32"), "float32")
 
 
-@pytest.mark.parametrize("dtype", sample(["float32", "float64"], "float32"))
+@pytest.mark.parametrize("dtype", sampled(["float32", "float64"], ["float32"]))
 def test_embeddings(dtype):
     for rows, width, shape in [(3, 1, (5000,)), (900, 40, (30, 100)), (5, 8, (16,)), (5, 8, (17,))]:
         check_embedding(rows, width, rng_for(rows).zipf(1.3, shape) % rows, dtype)
@@ -437,7 +433,7 @@ def train(name, method):
     return [np.asarray(each) for each in params.values()]
 
 
-@pytest.mark.parametrize("method", sample(["SGD", "Adagrad", "AdamW"]))
+@pytest.mark.parametrize("method", sampled(["SGD", "Adagrad", "AdamW"], []))
 def test_training(device, method):
     jf.set_option("device", "cpu")
     models = [train(name, getattr(optim, method)) for name in (device, "cpu")]

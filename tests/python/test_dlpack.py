@@ -148,7 +148,7 @@ def test_a_refused_tensor_is_given_back(offset, cause):
 
 
 def test_refusals():
-    x = jf.arange(3)
+    x = jf.arange(3, device="cpu")
     with pytest.raises(ValueError, match="stream"):
         x.__dlpack__(stream=1)
     with pytest.raises(BufferError, match="device"):

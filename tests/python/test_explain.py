@@ -94,12 +94,9 @@ def test_the_plan_is_the_one_that_runs(cache):
     results = softmax(x), jf.cumulative_sum(jf.sum(x * x, axis=0)), x[:3] * 1j
     plan = jf.explain(*results)
     jf.set_option("cache", cache)
-    try:
-        with jf.profile() as profile:
-            jf.eval(*results)
-        jf.wait_compiles()
-    finally:
-        jf.set_option("cache", "off")
+    with jf.profile() as profile:
+        jf.eval(*results)
+    jf.wait_compiles()
 
     def facts(rows):
         return sorted((row.name, row.bytes_read, row.bytes_written) for row in rows)
