@@ -1,6 +1,7 @@
 """A jitted function follows the names that it captures, as the plain one does."""
 
 import functools
+import threading
 import types
 
 import pytest
@@ -72,3 +73,173 @@ def test_a_name_that_has_no_value_yet():
     assert jitted(jf.ones(1), False).tolist() == [2]
     later = 5
     assert jitted(jf.ones(1), True).tolist() == [6]
+
+
+PRELUDE = """
+import collections, contextlib, dataclasses, functools, logging.handlers, operator, threading, types
+import weakref, numpy as np, jitfuse as jf
+s = 2
+class Model:
+    rate = 2
+    def __init__(self): self.s, self.losses, self.steps = 2, [], 0
+    def scaled(self, x): return x * self.s
+    def by_global(self, x): return x * s
+    @property
+    def doubled(self): return 2 * self.s
+    @functools.cached_property
+    def lazy(self): return 1
+m = Model()
+def helper(x): return x * s
+"""
+
+# What defines `f`, and then changes that it must see in turn.
+REACHED = {
+    "a jitfuse function": ["g = jf.tanh; f = lambda x: g(x)", "g = jf.nn.relu", "g = jf.exp"],
+    "a built-in": ["g = operator.add; f = lambda x: g(x, 3)", "g = operator.mul"],
+    "a class": ["t = np.float32; f = lambda x: x.astype(t) / 3", "t = np.float64", "t = np.half"],
+    "a gradient": ["g = jf.grad(jf.sum); f = lambda x: g(x)", "g = jf.grad(jf.mean)"],
+    "a lazy item": ["c = {}; f = lambda x: x * c.setdefault(0, 2)", "c[0] = 5", "c.clear()"],
+    "a default item": ["c = collections.defaultdict(int); f = lambda x: x * c[0]", "c[0] = 5"],
+    "a lazy global": [
+        "s = None\ndef f(x):\n global s\n s = s or 2\n return x * s",
+        *["s = 5", "s = None", "s = 7"],
+    ],
+    "a shadow": ["f = lambda x: x * m.lazy * m.rate", "m.rate = 7", "m.lazy = 3"],
+    "a method in a list": ["gs = [m.scaled]; f = lambda x: gs[0](x)", "m.s = 5"],
+    "a function in a list": ["gs = [helper]; f = lambda x: gs[0](x)", "s = 5"],
+    "a function as a default": ["f = lambda x, g=helper: g(x)", "s = 5"],
+    "a partial": ["m.g = functools.partial(Model.scaled, m); f = lambda x: m.g(x)", "m.s = 5"],
+    "a method's globals": ["f = m.by_global", "s = 5"],
+    "a property": ["f = lambda x: x * m.doubled", "m.s = 5"],
+    "a class's attribute": ["f = lambda x: x * Model.rate", "Model.rate = 5"],
+    "a replaced method": ["f = lambda x: m.scaled(x)", "Model.scaled = lambda self, x: -x"],
+    "a module": ["c = types.ModuleType('config'); c.k = 2; f = lambda x: x * c.k", "c.k = 5"],
+    "errstate": ["g = np.errstate(all='ignore')(helper); f = lambda x: g(x)", "s = 5"],
+    "singledispatch": ["g = functools.singledispatch(helper); f = lambda x: g(x)", "s = 5"],
+    "a list's attribute": [
+        "class Layers(list): pass\nc = Layers([2]); c.k = 3; f = lambda x: x * c.k * c[0]",
+        *["c.k = 5", "c[0] = 7"],
+    ],
+    "a deque": ["c = collections.deque([2], 1); f = lambda x: x * c[0]", "c.append(5)"],
+    "a set": ["c = {1}; f = lambda x: x * (2 in c)", "c.add(2)"],
+    "an order": [
+        "c = collections.OrderedDict(a=2, b=3); f = lambda x: x * next(iter(c.values()))",
+        "c.move_to_end('a')",
+    ],
+    "a dict's method": ["c = {0: 2}; get = c.get; f = lambda x: x * get(0)", "c[0] = 5"],
+    "a function's attribute": ["helper.k = 2; f = lambda x: x * helper.k", "helper.k = 5"],
+    "an empty slot": [
+        "class C: __slots__ = ['k']\nc = C(); f = lambda x: x * getattr(c, 'k', 2)",
+        *["c.k = 5", "del c.k"],
+    ],
+    "a computed name": ["name = 's'; f = lambda x: x * getattr(m, name)", "m.s = 5"],
+    "a getter": ["get = operator.attrgetter('s'); f = lambda x: x * get(m)", "m.s = 5"],
+    "vars": ["f = lambda x: x * vars(m)['s']", "m.s = 5"],
+    "a pattern": ["def f(x):\n match m:\n  case Model(s=k): return x * k", "m.s = 5"],
+    "a dataclass": [
+        "c = dataclasses.make_dataclass('C', ['k'], repr=False, eq=False)(2)\n"
+        "f = lambda x: x * dataclasses.astuple(c)[0]",
+        "c.k = 5",
+    ],
+    "a new table": ["f = m.scaled", "m.__dict__ = {'s': 5}"],
+    "a proxy": ["p = weakref.proxy(m); f = lambda x: p.scaled(x)", "m.s = 5"],
+    "a dead proxy": ["p = weakref.proxy(Model()); f = lambda x, p=p: x * s", "s = 5"],
+    "a wrapper": [
+        "class C:\n __slots__ = ['d']\n def __getattr__(self, name): return self.d[name]\n"
+        "c = C(); c.d = {'k': 2}; f = lambda x: x * c.k",
+        "c.d['k'] = 5",
+    ],
+    "a base's call of an override": [
+        "class C(collections.UserDict):\n def keys(self): return [s]\n"
+        "c = C(); f = lambda x: x * sum(dict(c))\nc.data = {2: 0, 5: 0}",
+        "s = 5",
+    ],
+    "an installed package's reading": [
+        "other = {'__name__': 'other', '__file__': '/lib/site-packages/other.py'}\n"
+        "exec('def g(x, model): return x * model.s', other); g = other['g']; f = lambda x: g(x, m)",
+        "m.s = 5",
+    ],
+}
+
+
+@pytest.mark.parametrize("case", REACHED)
+def test_it_sees_a_change_in(case):
+    start, *changes = REACHED[case]
+    names, x = {"__name__": "script"}, jf.asarray([1.0, 2.0])
+    exec(PRELUDE + start, names)
+    jitted, earlier = jf.jit(names["f"]), None
+    for change in ["", *changes]:
+        exec(change, names)
+        got = jitted(x).tolist()
+        assert earlier != got == names["f"](x).tolist(), change
+        earlier = got
+
+
+@pytest.mark.parametrize(("argument", "change"), [("m.scaled", "m.s = 5"), ("helper", "s = 5")])
+def test_it_sees_a_change_behind_an_argument(argument, change):
+    names, jitted = {}, jf.jit(lambda x, function: function(x))
+    exec(PRELUDE, names)
+    assert jitted(jf.ones(1), eval(argument, names)).tolist() == [2]
+    exec(change, names)
+    assert jitted(jf.ones(1), eval(argument, names)).tolist() == [5]
+
+
+def test_each_thread_has_its_own_local_values():
+    local, results = threading.local(), []
+    jitted = jf.jit(lambda x: x * local.scale)
+
+    def run(scale):
+        local.scale = scale
+        results.append(float(jitted(jf.ones(()))))
+
+    run(2)
+    thread = threading.Thread(target=run, args=[5])
+    thread.start()
+    thread.join()
+    assert results == [2, 5]
+
+
+@pytest.mark.parametrize(
+    ("read", "between"),
+    [
+        ("m.scaled(x)", "m.losses.append(0.5); m.steps += 1"),
+        ("x * m.lazy", "m.steps += 1"),
+        ("log.debug('traced') or -x", "log.warning('a step')"),
+    ],
+)
+def test_a_change_that_it_cannot_read_traces_nothing(read, between):
+    names = {"__name__": "script"}
+    exec(PRELUDE, names)
+    exec("log = logging.Logger(''); log.addHandler(logging.handlers.BufferingHandler(99))", names)
+    exec(f"traces = []; f = jf.jit(lambda x: traces.append(1) or {read})", names)
+    for _ in range(4):
+        names["f"](jf.ones(2))
+        exec(between, names)
+    assert names["traces"] == [1]
+
+
+def test_functions_that_share_a_count_do_not_outdate_each_other():
+    counts = {"a": 0, "b": 0}
+
+    def counted(name, x):
+        counts[name] += 1
+        return -x
+
+    functions = [jf.jit(functools.partial(counted, name)) for name in counts]
+    for function in functions * 3:
+        function(jf.ones(2))
+    assert counts == {"a": 1, "b": 1}
+
+
+def test_what_another_trace_sets_is_seen():
+    scale = 2
+
+    def sets(x):
+        nonlocal scale
+        scale = 5
+        return -x
+
+    reads = jf.jit(lambda x: x * scale)
+    assert reads(jf.ones(1)).tolist() == [2]
+    jf.jit(sets)(jf.ones(1))
+    assert reads(jf.ones(1)).tolist() == [5]
