@@ -22,13 +22,17 @@ def integer(name: str, value: SupportsIndex, limit: int = INT64_MAX) -> int:
     return number
 
 
-def real(name: str, value: SupportsFloat) -> float:
-    """An argument that C takes as a number, and so has no gradient."""
+def check_constant(name: str, value: object) -> None:
+    """An argument that C takes as a number has no gradient."""
     if holds_taped(value):
         raise TypeError(
             f"{name}: an argument that is a plain number has no gradient. Use stop_gradient if it "
             "is meant as a constant"
         )
+
+
+def real(name: str, value: SupportsFloat) -> float:
+    check_constant(name, value)
     return float(value)
 
 

@@ -10,6 +10,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64
 from typing import Any, TypeAlias, overload
 
 from . import _library as c
+from ._arguments import check_constant
 from ._array import Array, Operand, _is_huge, _without_huge_integers, as_array, as_operand, own
 from ._devices import first_among, in_use, on
 from ._dtypes import DTypeLike, resolve
@@ -154,6 +155,7 @@ def elementwise(
 
 
 def _datum(key: str, value: Any) -> Array:
+    check_constant("code", value)
     is_numpy_scalar = hasattr(value, "item") and value.ndim == 0
     number = value.item() if is_numpy_scalar else value
     if not isinstance(number, int | float):

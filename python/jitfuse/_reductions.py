@@ -144,7 +144,7 @@ def _spread(
     if correction and ddof:
         raise ValueError(f"{name}: correction and ddof are the same setting; give only one")
     array = as_array(x) if dtype is None else astype(x, dtype, copy=False)
-    lost = real(name, correction or ddof)
+    lost = real(name, correction) or real(name, ddof)
     return own(function(array._handle, *c.axis_list(axis), keepdims, lost), True)
 
 

@@ -88,7 +88,7 @@ class Optimizer(abc.ABC):
                 raise TypeError(
                     f"{type(self).__name__}: a parameter is a jitfuse array of floats, not {found}"
                 )
-        self._weight_decay = float(weight_decay)
+        self._weight_decay = real(type(self).__name__, weight_decay)
         self._rate = jf.zeros((), device=first_among(self._arrays))
         self._state: dict[str, Any] = {}
         self.lr = lr
@@ -159,7 +159,7 @@ class SGD(Optimizer):
         nesterov: bool = False,
     ) -> None:
         super().__init__(params, lr, weight_decay)
-        self._settings = float(momentum), bool(nesterov)
+        self._settings = real("SGD", momentum), bool(nesterov)
         self._velocities = self._add_state("momentum_buffer") if momentum else []
 
     def _apply(self, update: _Update) -> Any:
@@ -183,8 +183,8 @@ class Adagrad(Optimizer):
         if not initial_accumulator_value >= 0:
             raise ValueError("Adagrad: initial_accumulator_value must be 0 or more")
         super().__init__(params, lr, weight_decay)
-        self._eps = float(eps)
-        self._sums = self._add_state("sum", initial_accumulator_value)
+        self._eps = real("Adagrad", eps)
+        self._sums = self._add_state("sum", real("Adagrad", initial_accumulator_value))
 
     def _apply(self, update: _Update) -> Any:
         return _adagrad(update, _handles(self._sums), self._eps)
@@ -205,7 +205,7 @@ class AdamW(Optimizer):
     ) -> None:
         super().__init__(params, lr, weight_decay)
         beta1, beta2 = betas
-        self._settings = float(beta1), float(beta2), float(eps)
+        self._settings = real("AdamW", beta1), real("AdamW", beta2), real("AdamW", eps)
         self._means, self._squares = self._add_state("exp_avg"), self._add_state("exp_avg_sq")
         self._steps = self._state["step"] = jf.zeros_like(self._rate, dtype=jf.int64)
         jf.eval(self._steps)

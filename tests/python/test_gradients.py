@@ -284,7 +284,17 @@ def test_a_graph_that_differs_for_each_sample_stops_compiling():
         lambda a: jf.nn.dropout(jf.ones(3), a),
         lambda a: jf.nn.layer_norm(jf.arange(3.0), 3, eps=a),
         lambda a: jf.var(jf.arange(3.0), correction=a),
+        lambda a: jf.var(jf.arange(3.0), correction=a - 0.5),
         lambda a: jf.optim.clip_grad_value(jf.ones(3), a),
+        lambda a: jf.optim.SGD([jf.ones(1)], weight_decay=a).lr,
+        lambda a: jf.optim.SGD([jf.ones(1)], momentum=a).lr,
+        lambda a: jf.optim.Adagrad([jf.ones(1)], eps=a).lr,
+        lambda a: jf.optim.Adagrad([jf.ones(1)], initial_accumulator_value=a).lr,
+        lambda a: jf.optim.AdamW([jf.ones(1)], betas=(0.9, a)).lr,
+        pytest.param(
+            lambda a: jf.code([1], jf.float64, [], "@out(0) = k;", data={"k": a}),
+            marks=pytest.mark.cpu,
+        ),
     ],
 )
 def test_a_plain_number_does_not_lose_a_gradient_silently(function):
