@@ -134,6 +134,11 @@ void write_hidden_macros(FILE *to, const char *text, bool restores);
 void write_renames(FILE *to, const char *prefix, const char *header, const char *end,
                    const char *whole);
 
+/* Copies `text`, with `prefix` before each name that an #if tests and `renames` has made a macro.
+ */
+void write_with_conditions_renamed(FILE *to, const char *text, const char *prefix,
+                                   const char *renames);
+
 /* ---- storage.c ---- */
 
 jf_status storage_make(exporting *e, const jf_export_options *options);

@@ -4,6 +4,7 @@
 #include "export/export.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+#define BLANKS " \t\r\n"
 
 enum {
     LONGEST_NAME = 128
@@ -202,19 +203,26 @@ static bool occurs_before(const char *at, const char *word, size_t length) {
     return false;
 }
 
-/* Whether an #if of any kind has the word, and so might see that it has become a macro. */
-static bool is_tested(const char *text, const char *word, size_t length) {
+static const char *past_parentheses(const char *at) {
+    at += strspn(at, BLANKS);
+    for (int depth = 0; *at == '(' || (depth && *at); at++)
+        depth += (*at == '(') - (*at == ')');
+    return at + strspn(at, BLANKS);
+}
+
+/* Whether the text has a function or a variable of its own by that name, at file scope. */
+static bool has_definition(const char *at, const char *end, const char *word, size_t length) {
     int depth = 0;
-    for (const char *at = text; (at = strchr(at, '#'));) {
-        at += 1 + strspn(at + 1, " \t");
-        if (!starts_with(at, "if") && !starts_with(at, "elif"))
+    bool is_private = false;
+    for (size_t other; (other = next_word(&at, end, &depth)); at += other) {
+        if (depth)
             continue;
-        const char *end = strchrnul(at, '\n');
-        while (*end && end[-1] == '\\')
-            end = strchrnul(end + 1, '\n');
-        for (size_t other; (other = next_word(&at, end, &depth)); at += other)
-            if (other == length && strncmp(at, word, length) == 0)
-                return true;
+        const char *after = past_parentheses(at + other);
+        const bool defines = *after == '{' || (at[other] != '(' && *after && strchr("[=", *after));
+        if (other == length && strncmp(at, word, length) == 0 && (is_private || defines))
+            return true;
+        is_private |= is_listed(" static typedef ", at, other);
+        is_private &= !defines && *after != ';';
     }
     return false;
 }
@@ -238,12 +246,33 @@ void write_renames(FILE *to, const char *prefix, const char *header, const char 
     int depth = 0;
     const char *at = header;
     for (size_t length; (length = next_word(&at, end, &depth)); at += length) {
-        bool is_foreign = is_listed(keywords, at, length) || starts_with(at, "__") ||
-                          (*at == '_' && at[1] >= 'A' && at[1] <= 'Z') || starts_with(at, "jf_") ||
-                          starts_with(at, "op_") || is_listed(directives, at, length) ||
-                          is_listed(library_functions, at, length);
-        if (!is_foreign && !is_defined(whole, at, length) && !is_tested(whole, at, length) &&
-            !occurs_before(header, at, length))
+        bool is_foreign =
+            is_listed(keywords, at, length) || starts_with(at, "__") ||
+            (*at == '_' && at[1] >= 'A' && at[1] <= 'Z') || starts_with(at, "jf_") ||
+            starts_with(at, "op_") || is_listed(directives, at, length) ||
+            (is_listed(library_functions, at, length) && !has_definition(header, end, at, length));
+        if (!is_foreign && !is_defined(whole, at, length) && !occurs_before(header, at, length))
             fprintf(to, "#define %.*s %s%.*s\n", (int)length, at, prefix, (int)length, at);
     }
+}
+
+void write_with_conditions_renamed(FILE *to, const char *text, const char *prefix,
+                                   const char *renames) {
+    int depth = 0;
+    const char *written = text;
+    for (const char *at = text; (at = strchr(at, '#'));) {
+        at += 1 + strspn(at + 1, " \t");
+        if (!starts_with(at, "if") && !starts_with(at, "elif"))
+            continue;
+        const char *end = strchrnul(at, '\n');
+        while (*end && end[-1] == '\\')
+            end = strchrnul(end + 1, '\n');
+        for (size_t length; (length = next_word(&at, end, &depth)); at += length) {
+            if (is_defined(renames, at, length)) {
+                fprintf(to, "%.*s%s", (int)(at - written), written, prefix);
+                written = at;
+            }
+        }
+    }
+    fputs(written, to);
 }

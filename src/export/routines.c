@@ -382,20 +382,25 @@ static jf_status write_code(exporting *e, const function *f, const char *kernel)
     const char *prefix = text_of(e, "%s_step%d_", e->name, f->number);
     const char *header = strchr(strstr(kernel, "#undef out"), '\n');
     const char *body = strstr(header, "#line 1 \"after cpu_header\"");
-    text_file renames = {0};
+    text_file renames = {0}, renamed = {0};
     TRY(text_open(&renames));
     fprintf(renames.stream, "#define jf_body %skernel\n", prefix);
     write_renames(renames.stream, prefix, header, body, kernel);
     jf_status status = text_close(&renames);
+    if (status == JF_OK && (status = text_open(&renamed)) == JF_OK) {
+        write_with_conditions_renamed(renamed.stream, kernel, prefix, renames.bytes);
+        status = text_close(&renamed);
+    }
     if (status == JF_OK) {
         write_hidden_macros(e->kernels, header, false);
         fputs(renames.bytes, e->kernels);
-        write_tidily(e->kernels, kernel);
+        write_tidily(e->kernels, renamed.bytes);
         write_undefines(e->kernels, kernel);
         write_undefines(e->kernels, renames.bytes);
         write_hidden_macros(e->kernels, header, true);
     }
     free(renames.bytes);
+    free(renamed.bytes);
     return status;
 }
 

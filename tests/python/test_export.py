@@ -258,6 +258,31 @@ def test_a_users_kernel_means_what_it_does_in_the_runtime(tmp_path, build):
         assert_same(got, want + k)
 
 
+@pytest.mark.cpu
+def test_a_users_helpers_may_have_names_that_are_taken(tmp_path):
+    header = """
+        #ifndef clamp
+        static double clamp(double v) { return v > 3 ? 3 : v; }
+        #endif
+        #if !defined(fewer)
+        static double fewer(double v) { return v - 1; }
+        #endif
+        double select(double v) { return 2 * v; }
+        const int index[] = {1, 0};
+        static int time;
+        static double atoll (double v) { memset(&time, 0, sizeof time); return v + time; }"""
+    source = "for (int i = 0; i < 2; i++) @out(i) = clamp(fewer(select(atoll(@in0(index[i])))));"
+
+    def function(x):
+        for _ in range(2):
+            x = jf.code((2,), x.dtype, [x], cpu_header=header, cpu_src=source)
+        return x
+
+    x, want = np.array([0.5, 7.0]), np.array([-1.0, 3.0])
+    assert_same(function(jf.asarray(x)), want)
+    assert_same(Exported(tmp_path, function, x)(x)[0], want)
+
+
 def test_two_exports_link_into_a_cplusplus_program(tmp_path):
     def first(signed, arena, I, first_run):  # noqa: E741, N803
         return signed * arena + I + first_run
