@@ -50,10 +50,12 @@ static exit_code save(const invocation *call, const bundle_writer *bundle) {
     if (stat(catalog_path(call->cache), &other) == 0 && is_same_file(call->file, &other))
         return complain(call, EXIT_USAGE, "%s is the cache itself; name a file for the bundle",
                         call->file);
-    /* The report must not become part of the bundle. */
+    /* Whoever opened standard output reads that very file, and the report must stay out of it. */
     bool is_output = fstat(STDOUT_FILENO, &other) == 0 && !S_ISCHR(other.st_mode) &&
                      is_same_file(call->file, &other);
-    if (file_save("export", call->file, 1, &(file_piece){bundle->bytes, bundle->size}) != JF_OK)
+    const file_piece all = {bundle->bytes, bundle->size};
+    if (is_output ? fwrite(all.data, 1, all.bytes, stdout) != all.bytes || fflush(stdout) != 0
+                  : file_save("export", call->file, 1, &all) != JF_OK)
         return complain_of_file(call, "write");
     report(call, is_output ? stderr : stdout, "exported", call->rows.count, bundle->size);
     return EXIT_DONE;

@@ -1,6 +1,7 @@
 """jitcache export and import, on real kernels."""
 
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -66,6 +67,14 @@ def test_a_bundle_can_leave_by_standard_output(warm, cache, tmp_path, way):
     done = run("sh", "-c", script, warm, tmp_path / "bundle", JITFUSE_CACHE=cache)
     assert "exported 4 rows" in done.stderr
     assert contents(cache) == contents(warm)
+
+
+def test_standard_output_is_written_and_not_replaced(warm, bundle, tmp_path):
+    with (tmp_path / "output").open("w+b") as output:
+        command = ["jitcache", "export", "--cache", warm, "/dev/stdout"]
+        subprocess.run(command, stdout=output, check=True)
+        output.seek(0)
+        assert output.read() == bundle.read_bytes()
 
 
 @pytest.mark.parametrize("policy", ["auto", "native"])
