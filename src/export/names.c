@@ -210,19 +210,23 @@ static const char *past_parentheses(const char *at) {
     return at + strspn(at, BLANKS);
 }
 
-/* Whether the text has a function or a variable of its own by that name, at file scope. */
+/* Whether the text has something of its own by that name, at file scope. */
 static bool has_definition(const char *at, const char *end, const char *word, size_t length) {
     int depth = 0;
-    bool is_private = false;
+    bool is_private = false, in_enum = false;
     for (size_t other; (other = next_word(&at, end, &depth)); at += other) {
+        const bool matches = other == length && strncmp(at, word, length) == 0;
+        if (depth && matches && in_enum)
+            return true;
         if (depth)
             continue;
         const char *after = past_parentheses(at + other);
         const bool defines = *after == '{' || (at[other] != '(' && *after && strchr("[=", *after));
-        if (other == length && strncmp(at, word, length) == 0 && (is_private || defines))
+        if (matches && (is_private || defines))
             return true;
         is_private |= is_listed(" static typedef ", at, other);
         is_private &= !defines && *after != ';';
+        in_enum = is_listed(" enum ", at, other) || (in_enum && *after == '{');
     }
     return false;
 }

@@ -268,7 +268,8 @@ def test_a_users_helpers_may_have_names_that_are_taken(tmp_path):
         static double fewer(double v) { return v - 1; }
         #endif
         double select(double v) { return 2 * v; }
-        const int index[] = {1, 0};
+        enum { div, read };
+        const int index[] = {read, div};
         static int time;
         static double atoll (double v) { memset(&time, 0, sizeof time); return v + time; }"""
     source = "for (int i = 0; i < 2; i++) @out(i) = clamp(fewer(select(atoll(@in0(index[i])))));"
