@@ -1,11 +1,10 @@
-"""Places where Python keeps a value, each of which can tell whether it still holds the same one.
-Reading them runs none of the user's code."""
+"""Places where Python keeps a value, each of which can tell whether it still holds the same one."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from ._array import Array
@@ -16,7 +15,7 @@ _MISSING = object()
 
 def _was_set(old: Any, new: Any) -> bool:
     """To something with no array in it. What becomes of arrays is the plan's business."""
-    return new is not old and old is not _MISSING and Array not in map(type, items_of(new))
+    return new is not old and Array not in map(type, items_of(new))
 
 
 class Binding:
@@ -49,23 +48,22 @@ class Binding:
         return _was_set(self.held, self._value())
 
 
-class Size:
-    """How many items a container has, or attributes an object."""
+class Outline:
+    """How many items a container has, or which attributes an object."""
 
-    __slots__ = ("__weakref__", "_container", "_size", "identity")
+    __slots__ = ("__weakref__", "_container", "_measure", "held", "identity")
 
-    def __init__(self, holder: Any, container: Collection[Any]) -> None:
-        self.identity, self._container = (id(holder), "#size"), container
+    def __init__(self, holder: Any, container: Any, measure: Callable[[Any], Any]) -> None:
+        self.identity, self._container, self._measure = (id(holder), measure), container, measure
         self.renew()
 
     def renew(self) -> None:
-        self._size = len(self._container)
+        self.held = self._measure(self._container)
 
     def has_changed(self) -> bool:
-        return len(self._container) != self._size
+        return bool(self._measure(self._container) != self.held)
 
-    def was_set(self) -> bool:
-        return False
+    was_set = has_changed
 
 
 class Items:
@@ -79,9 +77,12 @@ class Items:
 
     def _values(self) -> tuple[Any, ...]:
         kind, container = self._kind, self._container
-        if issubclass(kind, dict):
-            return (*kind.keys(container), *kind.values(container))
-        return (*kind.__iter__(container),)
+        try:
+            if hasattr(kind, "keys"):
+                return (*kind.keys(container), *kind.values(container))
+            return (*kind.__iter__(container),)
+        except (KeyError, RuntimeError):  # Another thread is changing it, so it matches nothing.
+            return (object(),)
 
     def renew(self) -> None:
         self.held = self._values()
@@ -92,9 +93,9 @@ class Items:
 
     def was_set(self) -> bool:
         old, new = self.held, self._values()
-        if issubclass(self._kind, dict):
+        if hasattr(self._kind, "keys"):
             old, new = old[len(old) // 2 :], new[len(new) // 2 :]
         return any(map(_was_set, old, new))
 
 
-Place: TypeAlias = Binding | Size | Items
+Place: TypeAlias = Binding | Outline | Items

@@ -27,8 +27,10 @@ class Watch:
         for place in self._others:
             place.renew()
 
-        # Only another trace can repeat what a function sets in the objects that it is given.
-        self._is_spent = any(place.was_set() for place in self._given)
+        # Only another trace can repeat what a function sets in the objects that it is given. A flag
+        # that it sets, wherever that is, may send the next call another way.
+        flags = [place for place in self._places if type(place.held) in (bool, type(None))]
+        self._is_spent = any(place.was_set() for place in self._given + flags)
         if changed := {place.identity for place in self._places if place.has_changed()}:
             self._places, _ = places_of(*self._roots)
             _self_changed.update({id(p): p for p in self._places if p.identity in changed})

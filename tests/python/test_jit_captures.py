@@ -1,5 +1,6 @@
 """A jitted function follows the names that it captures, as the plain one does."""
 
+import collections
 import functools
 import threading
 import types
@@ -77,11 +78,13 @@ def test_a_name_that_has_no_value_yet():
 
 PRELUDE = """
 import collections, contextlib, dataclasses, functools, logging.handlers, operator, threading, types
-import weakref, numpy as np, jitfuse as jf
+import queue, weakref, numpy as np, jitfuse as jf
 s = 2
 class Model:
     rate = 2
-    def __init__(self): self.s, self.losses, self.steps = 2, [], 0
+    def __init__(self): self.s, self.steps = 2, 0; self.reset()
+    def __repr__(self): return "{} losses".format(len(self.losses))
+    def reset(self): self.losses = []
     def scaled(self, x): return x * self.s
     def by_global(self, x): return x * s
     @property
@@ -90,6 +93,7 @@ class Model:
     def lazy(self): return 1
 m = Model()
 def helper(x): return x * s
+feed = dataclasses.make_dataclass('Feed', ['batches', 'steps'])(queue.Queue(), helper)
 """
 
 # What defines `f`, and then changes that it must see in turn.
@@ -114,6 +118,55 @@ REACHED = {
     "a class's attribute": ["f = lambda x: x * Model.rate", "Model.rate = 5"],
     "a replaced method": ["f = lambda x: m.scaled(x)", "Model.scaled = lambda self, x: -x"],
     "a module": ["c = types.ModuleType('config'); c.k = 2; f = lambda x: x * c.k", "c.k = 5"],
+    "a module by getattr": [
+        "c = types.ModuleType('config'); f = lambda x: x * getattr(c, 'k', 2)",
+        *["c.k = 5", "c.k = 7"],
+    ],
+    "a module with a standard name": [
+        "c = types.ModuleType('wave'); c.__file__, c.k = '/home/wave.py', 2; f = lambda x: x * c.k",
+        "c.k = 5",
+    ],
+    "its installed package under python -m": [
+        "__name__, __package__, __file__ = '__main__', 'app', '/site-packages/app/train.py'\n"
+        "c = types.ModuleType('app.config'); c.__file__, c.k = '/site-packages/app/config.py', 2\n"
+        "f = lambda x: x * c.k",
+        "c.k = 5",
+    ],
+    "its installed package under another's decorator": [
+        "other = {'__name__': 'other', '__file__': '/site-packages/other.py', 't': functools}\n"
+        "exec('def wrap(g): return t.wraps(g)(lambda x: g(x))', other)\n"
+        "__file__ = '/site-packages/script.py'; f = other['wrap'](helper)",
+        "s = 5",
+    ],
+    "a metaclass": [
+        "class Meta(type):\n def __call__(kind): return m\n"
+        " def __getattr__(kind, name): return {'k': s}[name]\n"
+        "class C(metaclass=Meta): pass\nf = lambda x: x * C().s * C.k",
+        *["m.s = 5", "s = 7"],
+    ],
+    "a kind of property": [
+        "class Lazy(property): pass\nModel.k = Lazy(lambda self: self.s); f = lambda x: x * m.k",
+        "m.s = 5",
+    ],
+    "a constructor": [
+        "class C:\n def __init__(self): self.k = s\nf = lambda x: x * C().k",
+        "s = 5",
+    ],
+    "a constructor of its own type": [
+        "class C:\n def __init__(self): self.k = s\nc = C(); f = lambda x: x * type(c)().k",
+        "s = 5",
+    ],
+    "a class method's constructor": [
+        "class C:\n def __init__(self): self.k = s\n make = classmethod(lambda kind: kind())\n"
+        "c = C(); f = lambda x: x * c.make().k",
+        "s = 5",
+    ],
+    "a weak set": ["c = weakref.WeakSet([m]); f = lambda x: x * len(c)", "del m"],
+    "a view of a dict": [
+        "c = {0: 2}; view = types.MappingProxyType(c); f = lambda x: x * view[0]",
+        "c[0] = 5",
+    ],
+    "an exchange of attributes": ["f = lambda x: x * m.rate", "del m.steps; m.rate = 5"],
     "errstate": ["g = np.errstate(all='ignore')(helper); f = lambda x: g(x)", "s = 5"],
     "singledispatch": ["g = functools.singledispatch(helper); f = lambda x: g(x)", "s = 5"],
     "a list's attribute": [
@@ -199,11 +252,29 @@ def test_each_thread_has_its_own_local_values():
     assert results == [2, 5]
 
 
+def test_a_container_may_change_while_it_is_checked():
+    class Key:
+        """An ordered dict hashes its keys as it goes, which is when another thread may run."""
+
+        def __hash__(self):
+            if len(table) > 1:
+                table.pop(len(table) - 1)
+            return -7
+
+    table = collections.OrderedDict()
+    table[Key()] = 0
+    jitted = jf.jit(lambda x: x * bool(table))
+    for _ in range(3):
+        table.update(dict.fromkeys(range(1, 9)))
+        assert jitted(jf.ones(1)).tolist() == [1]
+
+
 @pytest.mark.parametrize(
     ("read", "between"),
     [
         ("m.scaled(x)", "m.losses.append(0.5); m.steps += 1"),
-        ("x * m.lazy", "m.steps += 1"),
+        ("x * m.rate", "m.steps += 1"),
+        ("feed.steps(x * m.s)", "m.steps += 1; feed.batches.put(1)"),
         ("log.debug('traced') or -x", "log.warning('a step')"),
     ],
 )
@@ -216,6 +287,40 @@ def test_a_change_that_it_cannot_read_traces_nothing(read, between):
         names["f"](jf.ones(2))
         exec(between, names)
     assert names["traces"] == [1]
+
+
+STEPPER = """
+class Stepper:
+    first, time = True, 0
+    def by_flag(self, x):
+        share, self.first = 0.5 if self.first else 1, False
+        return x * share
+    def by_absence(self, x):
+        share, self.started = 1 if hasattr(self, "started") else 0.5, True
+        return x * share
+    def by_count(self, x):
+        self.time += 1
+        return x * self.time
+stepper = Stepper()
+stepper.first = True
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        ("stepper.by_flag", [0.5, 1, 1]),
+        ("lambda x: stepper.by_flag(x)", [0.5, 1, 1]),
+        ("lambda x, fresh=Stepper(): fresh.by_flag(x)", [0.5, 1, 1]),
+        ("stepper.by_absence", [0.5, 1, 1]),
+        ("jf.grad(stepper.by_count)", [1, 2, 3]),
+    ],
+)
+def test_a_first_call_that_differs_is_not_replayed(function, wanted):
+    names = {"jf": jf}
+    exec(STEPPER, names)
+    jitted = jf.jit(eval(function, names))
+    assert [float(jitted(jf.ones(()))) for _ in wanted] == wanted
 
 
 def test_functions_that_share_a_count_do_not_outdate_each_other():
