@@ -18,15 +18,10 @@ static XXH128_canonical_t checksum_of(const void *bytes, size_t size) {
     return checksum;
 }
 
-/* ---- Writing ---- */
-
-/* A stream in memory that cannot grow takes less than it is given, and remembers no error. */
-static void write_bytes(bundle_writer *writer, const void *bytes, size_t size) {
-    writer->failed |= size > 0 && fwrite(bytes, 1, size, writer->stream) != size;
-}
+/* ---- Writing. The stream remembers a failure until it is closed. ---- */
 
 static void write_text(bundle_writer *writer, const char *text) {
-    write_bytes(writer, text, strlen(text) + 1);
+    fwrite(text, 1, strlen(text) + 1, writer->stream);
 }
 
 bool bundle_begin(bundle_writer *writer, const char *build) {
@@ -34,7 +29,7 @@ bool bundle_begin(bundle_writer *writer, const char *build) {
     writer->stream = open_memstream(&writer->bytes, &writer->size);
     if (!writer->stream)
         return false;
-    write_bytes(writer, FIRST_LINE, strlen(FIRST_LINE));
+    fputs(FIRST_LINE, writer->stream);
     write_text(writer, build);
     return true;
 }
@@ -44,22 +39,19 @@ void bundle_add(bundle_writer *writer, const store_row *row) {
     const char *texts[] = {identity->tier, identity->compiler, identity->options, identity->target,
                            row->key,       row->source,        row->tuning};
     uint64_t code_size = htole64(row->code_size);
-    write_bytes(writer, identity->hash.bytes, STORE_HASH_SIZE);
+    fwrite(identity->hash.bytes, 1, STORE_HASH_SIZE, writer->stream);
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         write_text(writer, texts[i]);
-    write_bytes(writer, &code_size, sizeof code_size);
-    write_bytes(writer, row->code, row->code_size);
+    fwrite(&code_size, 1, sizeof code_size, writer->stream);
+    if (row->code_size > 0)
+        fwrite(row->code, 1, row->code_size, writer->stream);
 }
 
 bool bundle_end(bundle_writer *writer) {
     fflush(writer->stream);
     XXH128_canonical_t checksum = checksum_of(writer->bytes, writer->size);
-    write_bytes(writer, &checksum, sizeof checksum);
-    if (close_text(writer->stream, &writer->bytes) && !writer->failed)
-        return true;
-    free(writer->bytes);
-    writer->bytes = NULL;
-    return false;
+    fwrite(&checksum, 1, sizeof checksum, writer->stream);
+    return close_text(writer->stream, &writer->bytes);
 }
 
 /* ---- Reading. Each step gives NULL if what it wants runs past the end. ---- */

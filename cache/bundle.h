@@ -21,7 +21,6 @@ typedef struct bundle_writer {
     FILE *stream;
     char *bytes; /* after bundle_end(), the bundle, for the caller to free */
     size_t size;
-    bool failed;
 } bundle_writer;
 
 /* False means no memory, from either, and leaves nothing to free. */

@@ -23,14 +23,18 @@ def is_array(value: Any) -> bool:
     return type(value) is Array or is_numpy_array(value)
 
 
-def attributes_of(value: Any) -> dict[str, Any]:
-    slots = [
-        name
-        for kind in type(value).__mro__
-        if "__slots__" in vars(kind)
-        for name, member in vars(kind).items()
-        if type(member) is types.MemberDescriptorType and hasattr(value, name)
+def slots_of(kind: type) -> list[tuple[str, types.MemberDescriptorType]]:
+    return [
+        (name, member)
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType
     ]
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    slots = [name for name, _ in slots_of(type(value)) if hasattr(value, name)]
     return {name: getattr(value, name) for name in slots} | dict(getattr(value, "__dict__", {}))
 
 

@@ -20,6 +20,7 @@ import jitfuse as jf
 
 from . import _source
 from ._array import Array
+from ._nests import slots_of
 from ._places import Binding, Items, Outline, Place
 from ._tracing import TracedFloat
 
@@ -81,7 +82,7 @@ class _Search:
 
     def __init__(self, function: Any) -> None:
         self.places: dict[Any, Place] = {}
-        self.given: list[Place] = []
+        self.triggers: list[Place] = []
         self._home = _source.home_of(function)
         self._values: list[tuple[Any, bool]] = []
         self._seen: dict[tuple[int, Any], Any] = {}
@@ -129,8 +130,10 @@ class _Search:
 
     def _watch(self, place: Place, given: bool) -> None:
         place = self.places.setdefault(place.identity, place)
-        if given:
-            self.given.append(place)
+        # Only another trace can repeat what a function sets in the objects that it is given. A flag
+        # that it sets, wherever that is, may send the next call another way.
+        if given or type(place.held) in (bool, type(None)):
+            self.triggers.append(place)
 
     def _bind(self, binding: Binding, given: bool) -> None:
         if not _source.is_known_module(binding.held):  # which spares most calls any check
@@ -217,8 +220,9 @@ class _Search:
         if self._is_own(table):
             self._watch(Outline(table, table, len), False)
             for name in [*table]:
-                if not name.startswith("__") or name == "__getattr__":
-                    self._attribute(name, Binding.within(table, name), False, name[:2] == "__")
+                always = name == "__getattr__"
+                if always or not name.startswith("__"):
+                    self._attribute(name, Binding.within(table, name), False, always)
 
     def _visit_class(self, kind: type, may_be_called: bool) -> None:
         if not self._is_new(kind, ("class", may_be_called)):
@@ -258,11 +262,9 @@ class _Search:
         kind = type(value)
         whole = not self._is_plain(kind)
         self._visit_class(kind, may_be_called=False)
-        for base in kind.__mro__:
-            for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
-                if type(slot) is types.MemberDescriptorType:
-                    binding = Binding(value, name, self._reader(value, slot.__get__))
-                    self._attribute(name, binding, given, whole)
+        for name, slot in slots_of(kind):
+            binding = Binding(value, name, self._reader(value, slot.__get__))
+            self._attribute(name, binding, given, whole)
 
         # A thread-local object has another table on each thread.
         readers = [vars(base).get("__getattribute__") for base in kind.__mro__]
@@ -281,4 +283,4 @@ def places_of(function: Any, options: list[Any]) -> tuple[list[Place], list[Plac
     """All that the function may read, and the places that call for a new trace if it sets them."""
     search = _Search(function)
     search.run([*options, function])
-    return [*search.places.values()], search.given
+    return [*search.places.values()], search.triggers

@@ -18,7 +18,7 @@ class Watch:
 
     def __init__(self, function: Any, options: list[Any]) -> None:
         self._roots = function, options
-        self._places, self._given = places_of(function, options)
+        self._places, self._triggers = places_of(function, options)
         others = [reference() for reference in _self_changed.valuerefs()]
         self._others = [place for place in others if place and not place.has_changed()]
 
@@ -27,14 +27,11 @@ class Watch:
         for place in self._others:
             place.renew()
 
-        # Only another trace can repeat what a function sets in the objects that it is given. A flag
-        # that it sets, wherever that is, may send the next call another way.
-        flags = [place for place in self._places if type(place.held) in (bool, type(None))]
-        self._is_spent = any(place.was_set() for place in self._given + flags)
+        self._is_spent = any(place.was_set() for place in self._triggers)
         if changed := {place.identity for place in self._places if place.has_changed()}:
             self._places, _ = places_of(*self._roots)
             _self_changed.update({id(p): p for p in self._places if p.identity in changed})
-        del self._roots, self._given, self._others
+        del self._roots, self._triggers, self._others
         return self._is_spent or bool(self._places)
 
     def sees_change(self) -> bool:

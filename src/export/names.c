@@ -75,17 +75,21 @@ static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* `starts` ends with NULL. */
+static bool starts_with_any(const char *text, const char *const *starts) {
+    while (*starts && !starts_with(text, *starts))
+        starts++;
+    return *starts;
+}
+
 size_t identifier_length(const char *text) {
     return *text && strchr(LETTERS, *text) ? strspn(text, LETTERS "0123456789") : 0;
 }
 
 /* A keyword, or what may be a type or a macro of the standard headers. */
 static bool is_reserved(const char *word, size_t length) {
-    static const char *const starts[] = {"_", "FP_", "M_", "MATH_", "INT", "UINT", "SIZE_"};
-    for (size_t k = 0; k < sizeof starts / sizeof *starts; k++)
-        if (starts_with(word, starts[k]))
-            return true;
-    return is_listed(keywords, word, length) ||
+    static const char *const starts[] = {"_", "FP_", "M_", "MATH_", "INT", "UINT", "SIZE_", NULL};
+    return starts_with_any(word, starts) || is_listed(keywords, word, length) ||
            (length > 2 && strncmp(word + length - 2, "_t", 2) == 0 &&
             (starts_with(word, "int") || starts_with(word, "uint") ||
              is_listed(" size ptrdiff wchar float double max_align div ldiv lldiv ", word,
@@ -102,11 +106,8 @@ static bool is_listed_with_suffix(const char *list, const char *word, size_t len
 static bool is_limit(const char *name) {
     static const char *const starts[] = {"FLT_",  "DBL_",   "LDBL_",    "DECIMAL_DIG",
                                          "EXIT_", "MB_",    "PTRDIFF_", "RAND_MAX",
-                                         "SIG_",  "WCHAR_", "WINT_"};
-    for (size_t k = 0; k < sizeof starts / sizeof *starts; k++)
-        if (starts_with(name, starts[k]))
-            return true;
-    return false;
+                                         "SIG_",  "WCHAR_", "WINT_",    NULL};
+    return starts_with_any(name, starts);
 }
 
 jf_status check_function_name(const char *name, bool cuda) {

@@ -21,6 +21,9 @@ NUMPY_DTYPES = [*DTYPES, "float16", "complex64", "complex128"]
 # Only there to turn a hang into a failure. No test depends on how long something takes.
 PATIENCE = 300
 
+# With these variables, glibc overwrites whatever is freed.
+FREED_IS_SPOILT = {"MALLOC_PERTURB_": 165, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
 
 def _compare(got, want, agree, label):
     got, want = np.asarray(got), np.asarray(want)

@@ -5,7 +5,7 @@ import pytest
 
 import jitfuse as jf
 from plain_support import operands
-from support import FLOATS, assert_same, counting, run_python, special_values
+from support import FLOATS, FREED_IS_SPOILT, assert_same, counting, run_python, special_values
 
 EACH = "for (index_t i = grid_thread(); i < out_shape0; i += grid_threads())"
 
@@ -213,5 +213,4 @@ def test_a_jitted_op_outlives_the_arrays_of_its_trace(device):
         jitted = jf.jit(lambda x: op(x) + 1)
         report([jitted(jf.full(2, k)).tolist() for k in range(2)])
     """
-    freed_is_spoilt = {"MALLOC_PERTURB_": 165, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
-    assert run_python(program, JITFUSE_DEVICE=device, **freed_is_spoilt) == [[1, 1], [12346, 12346]]
+    assert run_python(program, JITFUSE_DEVICE=device, **FREED_IS_SPOILT) == [[1, 1], [12346, 12346]]

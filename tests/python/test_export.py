@@ -11,7 +11,7 @@ from export_cases import CASES, every_op, op_values
 from export_support import FAST, STRICT, Exported, assert_close, check
 from graphs import Program
 from sampling import sampled
-from support import NUMPY_DTYPES, assert_same, assert_within, run, run_python
+from support import FREED_IS_SPOILT, NUMPY_DTYPES, assert_same, assert_within, run, run_python
 from test_cluster import failure
 
 BUILDS = {
@@ -194,7 +194,7 @@ def test_a_users_op_outlives_its_arrays(tmp_path, target):
                   device={target!r})
         report(True)
     """
-    assert run_python(program, MALLOC_PERTURB_=165, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
+    assert run_python(program, **FREED_IS_SPOILT)
     [source] = tmp_path.glob("f.c*")
     assert source.read_bytes().isascii()
     assert source.read_text().count(" * 12345") >= 2
