@@ -26,7 +26,7 @@ static void write_text(bundle_writer *writer, const char *text) {
 
 bool bundle_begin(bundle_writer *writer, const char *build) {
     *writer = (bundle_writer){0};
-    writer->stream = open_memstream(&writer->bytes, &writer->size);
+    writer->stream = open_text(&writer->bytes, &writer->size);
     if (!writer->stream)
         return false;
     fputs(FIRST_LINE, writer->stream);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 short_text format_size(int64_t bytes) {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
@@ -71,6 +72,48 @@ void write_json_string(FILE *out, const char *text) {
         next += length ? length : 1;
     }
     putc('"', out);
+}
+
+typedef struct growing_text {
+    char **text;
+    size_t *size, room;
+    bool failed;
+} growing_text;
+
+static ssize_t append(void *cookie, const char *bytes, size_t size) {
+    growing_text *to = cookie;
+    if (!to->failed && *to->size + size >= to->room) {
+        to->room = 2 * (*to->size + size) + 1;
+        char *grown = realloc(*to->text, to->room);
+        to->failed = !grown;
+        *to->text = grown ? grown : *to->text;
+    }
+    if (!to->failed) {
+        memcpy(*to->text + *to->size, bytes, size);
+        *to->size += size;
+        (*to->text)[*to->size] = '\0';
+    }
+    return (ssize_t)size;
+}
+
+static int finish(void *cookie) {
+    append(cookie, "", 0); /* so that an empty text is a string too */
+    bool failed = ((growing_text *)cookie)->failed;
+    free(cookie);
+    return failed ? EOF : 0;
+}
+
+FILE *open_text(char **text, size_t *size) {
+    *text = NULL;
+    *size = 0;
+    growing_text *to = malloc(sizeof *to);
+    if (!to)
+        return NULL;
+    *to = (growing_text){.text = text, .size = size};
+    FILE *out = fopencookie(to, "w", (cookie_io_functions_t){.write = append, .close = finish});
+    if (!out)
+        free(to);
+    return out;
 }
 
 bool close_text(FILE *out, char **text) {

@@ -27,7 +27,10 @@ size_t character_length(const char *text);
 /* Valid JSON for any bytes: those that are not UTF-8 become U+FFFD. */
 void write_json_string(FILE *out, const char *text);
 
-/* Closes a stream from open_memstream. If memory ran out, frees its text and leaves NULL. */
+/* As open_memstream, which would drop text without a word when it cannot grow. */
+FILE *open_text(char **text, size_t *size);
+
+/* Closes such a stream. If memory ran out, frees its text and leaves NULL. */
 bool close_text(FILE *out, char **text);
 
 #endif

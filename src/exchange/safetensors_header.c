@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "exchange/files.h"
+#include "format.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format's numbers are used in place");
 
@@ -489,7 +490,8 @@ static void print_header(FILE *out, const safetensors_header *header) {
         fprintf(out, "],\"data_offsets\":[%zu,%zu]}", t->offset, t->offset + t->bytes);
     }
     fputc('}', out);
-    long size = ftell(out);
+    fflush(out); /* which brings the header's size up to date */
+    long size = (long)header->size;
     fprintf(out, "%*s", (int)(round_up(size, HEADER_ALIGNMENT) - size), "");
 }
 
@@ -497,12 +499,11 @@ jf_status safetensors_format(safetensors_header *header, char **text) {
     *text = NULL;
     TRY(check_writable_header(header));
     place_tensors(header);
-    FILE *out = open_memstream(text, &header->size);
+    FILE *out = open_text(text, &header->size);
     if (!out)
         return fail_memory();
     print_header(out, header);
-    bool failed = ferror(out);
-    if (fclose(out) != 0 || failed || !*text)
+    if (!close_text(out, text))
         return fail_memory();
     const uint64_t length = header->size - LENGTH_SIZE;
     if (length > LONGEST_HEADER)

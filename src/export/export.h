@@ -100,8 +100,7 @@ const char *literal(exporting *e, jf_dtype dtype, const void *bytes);
 typedef struct text_file {
     FILE *stream;
     char *bytes; /* the caller's to free; a string once the stream is closed */
-    size_t size, room;
-    bool failed;
+    size_t size;
 } text_file;
 
 jf_status text_open(text_file *text);

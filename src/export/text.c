@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "export/export.h"
+#include "format.h"
 
 void *take(exporting *e, size_t count, size_t size) {
     void *memory = arena_take(&e->list.memory, count, size);
@@ -95,33 +96,15 @@ const char *literal(exporting *e, jf_dtype dtype, const void *bytes) {
     return number == INT64_MIN ? "(-9223372036854775807 - 1)" : text_of(e, "%" PRId64, number);
 }
 
-static ssize_t append(void *cookie, const char *bytes, size_t size) {
-    text_file *text = cookie;
-    if (!text->failed && text->size + size > text->room) {
-        text->room = 2 * (text->size + size);
-        char *grown = realloc(text->bytes, text->room);
-        text->failed = !grown;
-        text->bytes = grown ? grown : text->bytes;
-    }
-    if (!text->failed) {
-        memcpy(text->bytes + text->size, bytes, size);
-        text->size += size;
-    }
-    return (ssize_t)size;
-}
-
-/* open_memstream would drop text without a word when it cannot grow. */
 jf_status text_open(text_file *text) {
-    text->stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append});
+    text->stream = open_text(&text->bytes, &text->size);
     return text->stream ? JF_OK : fail_memory();
 }
 
 jf_status text_close(text_file *text) {
-    text->failed |= fclose(text->stream) != 0;
+    bool is_whole = close_text(text->stream, &text->bytes);
     text->stream = NULL;
-    append(text, "", 1);
-    text->size--;
-    return text->failed ? fail_memory() : JF_OK;
+    return is_whole ? JF_OK : fail_memory();
 }
 
 static void count_brackets(const char *at, const char *end, int *braces, int *parentheses) {

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "format.h"
 
 static void put(FILE *out, const char *text) {
     fputs(text ? text : "", out);
@@ -24,7 +25,7 @@ static void put_pair(FILE *out, int first, int second) {
 
 static FILE *start(node_notes *notes, const char *text, const char *name) {
     *notes = (node_notes){0};
-    FILE *out = open_memstream((char **)&notes->text, &notes->size);
+    FILE *out = open_text((char **)&notes->text, &notes->size);
     if (out) {
         put(out, text);
         put(out, name);
@@ -32,9 +33,8 @@ static FILE *start(node_notes *notes, const char *text, const char *name) {
     return out;
 }
 
-static jf_status finish(FILE *out, const node_notes *notes) {
-    bool failed = !out || ferror(out);
-    return (out && fclose(out) != 0) || failed || !notes->text ? fail_memory() : JF_OK;
+static jf_status finish(FILE *out, node_notes *notes) {
+    return out && close_text(out, (char **)&notes->text) ? JF_OK : fail_memory();
 }
 
 jf_status write_elementwise_notes(const char *expression, const jf_elementwise_op *op,

@@ -144,7 +144,7 @@ static node *take_root(jf_var handle) {
 
 static jf_status write_report(const explanation *found, jf_format format, char **report) {
     size_t size;
-    FILE *out = open_memstream(report, &size);
+    FILE *out = open_text(report, &size);
     if (!out)
         return fail_memory();
     jf_status status = explanation_write(found, format, out);

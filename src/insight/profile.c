@@ -54,7 +54,7 @@ static void write_json(FILE *out, const tallies *taken, const char *table) {
 static char *make_report(const tallies *taken, const char *table) {
     char *report = NULL;
     size_t size;
-    FILE *out = open_memstream(&report, &size);
+    FILE *out = open_text(&report, &size);
     if (!out)
         return NULL;
     if (table)

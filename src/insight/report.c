@@ -149,7 +149,7 @@ static jf_status write_cpu_source(FILE *out, const char *key) {
     char *body, *source = NULL;
     size_t size;
     TRY(source_from_key(key, TIER_NATIVE, isa, &body));
-    FILE *text = open_memstream(&source, &size);
+    FILE *text = open_text(&source, &size);
     if (text) {
         fprintf(text, "/* jitfuse compiles this with %s */\n", options);
         if (has_target)
@@ -245,7 +245,7 @@ static jf_status write_json_view(FILE *out, const explanation *found, const char
                                  void (*write_view)(FILE *, const explanation *)) {
     char *view = NULL;
     size_t size;
-    FILE *text = open_memstream(&view, &size);
+    FILE *text = open_text(&view, &size);
     if (text)
         write_view(text, found);
     if (!text || !close_text(text, &view))

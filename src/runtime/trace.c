@@ -153,7 +153,7 @@ static void write_span(long track, const char *track_name, const char *category,
                        int64_t began, int64_t nanoseconds, const trace_detail *details) {
     char *text = NULL;
     size_t size;
-    FILE *out = open_memstream(&text, &size);
+    FILE *out = open_text(&text, &size);
     if (!out)
         return;
     if (track_name) {

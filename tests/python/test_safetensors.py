@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitfuse as jf
-from support import NUMPY_DTYPES, assert_same, counting, random_values
+from support import NUMPY_DTYPES, assert_same, counting, random_values, run_python
 
 CODES = {
     name: {"b": "BOOL"}.get(name[0], f"{name[0].upper()}{8 * np.dtype(name).itemsize}")
@@ -214,3 +214,22 @@ def test_the_systems_errors(path):
         jf.load_safetensors(path.parent)
     with pytest.raises(FileNotFoundError):
         jf.save_safetensors(path / "inner", {})
+
+
+@pytest.mark.cpu
+def test_a_header_that_lacks_memory_leaves_the_old_file(path):
+    program = """
+        import pathlib, resource
+        path, arrays = os.environ["FILE"], {"x": jf.ones(2)}
+        jf.save_safetensors(path, arrays, {"note": "old"})
+        metadata, limits = {"note": "a" * (4 << 20)}, resource.getrlimit(resource.RLIMIT_DATA)
+        used = int(pathlib.Path("/proc/self/status").read_text().split("VmData:")[1].split()[0])
+        # There is room for the note's UTF-8, and not for the header too.
+        resource.setrlimit(resource.RLIMIT_DATA, ((used << 10) + (6 << 20), limits[1]))
+        try:
+            jf.save_safetensors(path, arrays, metadata)
+        except MemoryError as error:
+            report(str(error))
+    """
+    assert "out of memory" in run_python(program, FILE=path)
+    assert jf.load_safetensors(path, return_metadata=True)[1] == {"note": "old"}
